@@ -168,25 +168,26 @@ _WASTE = {
 
 
 def _about_instructions(seen: Observation, shares: dict[str, float]) -> Iterator[_Tip]:
-    slots, idle, dividing, doubles = (defaultdict[int | None, float](float) for _ in range(4))
-    active = WARP_SIZE * seen.block.size / (seen.warps * WARP_SIZE)
+    sparse, idle, dividing, doubles = (defaultdict[int | None, float](float) for _ in range(4))
+    total, full = 0.0, seen.block.size / seen.warps  # the lanes of an average warp
     for stretch, counters in seen.stretches:
         for i in stretch.instructions if counters[EXECUTIONS] else ():
             line, cost = seen.lines[i], seen.cost(i)
-            slots[line] += (own := cost.slots * counters[EXECUTIONS])
-            idle[line] += own * (1 - counters[LANES] / counters[EXECUTIONS] / active)
-            dividing[line] += own * (i.opcode in ("div", "rem") and cost.kind == "integer")
-            doubles[line] += own * (cost.pipe == "FP64")
-    total, issue = sum(slots.values()), max(shares["issue"], shares["latency"])
-    line = max(idle, key=idle.__getitem__)
-    if idle[line] > slots[line] / 4:
+            total += (slots := cost.slots * counters[EXECUTIONS])
+            unused = 1 - counters[LANES] / counters[EXECUTIONS] / full
+            sparse[line] += slots * (unused > 0.25)
+            idle[line] += slots * (unused > 0.25) * unused
+            dividing[line] += slots * (i.opcode in ("div", "rem") and cost.kind == "integer")
+            doubles[line] += slots * (cost.pipe == "FP64")
+    if not total:
+        return
+    issue, line = max(shares["issue"], shares["latency"]), max(idle, key=idle.__getitem__)
+    if idle[line]:
         message = (
-            f"runs with {active * (1 - idle[line] / slots[line]):.0f} of a warp's 32 lanes active"
+            f"runs with {full * (1 - idle[line] / sparse[line]):.0f} of a warp's 32 lanes active"
         )
-        help = (
-            "lanes that take different ways run in turn; give the same work to neighbouring threads"
-        )
-        yield _Tip(issue * sum(idle.values()) / total / 2, "divergence", line, message, help)
+        help = "a warp runs each branch in turn; give the same work to neighbouring threads"
+        yield _Tip(issue * idle[line] / total, "divergence", line, message, help)
     line = max(dividing, key=dividing.__getitem__)
     help = "a GPU has no instruction for that; make the divisor a constant, or use a shift or mask"
     yield _Tip(issue * dividing[line] / total / 2, "division", line, "divides integers", help)

@@ -14,7 +14,7 @@ from nbcuda.analysis.profile import Profile
 from nbcuda.diagnostics import UnknownNameError
 from nbcuda.hardware import WARP_SIZE
 from nbcuda.hardware.rates import rates_of
-from nbcuda.notebook.figures import BLUE, GREY, RED, new_figure, tidy
+from nbcuda.notebook.figures import BLUE, RED, new_figure, tidy
 
 _FETCHED = "#fbe3d4"
 
@@ -101,47 +101,27 @@ def plot_roofline(axes: Axes, profile: Profile) -> Axes:
     }
     kind = max(lanes, key=lambda kind: profile.metrics[f"{kind}_flops"])
     peak, bandwidth = 2e6 * lanes[kind] * gpu.sms * estimate.clock_mhz, gpu.dram_bytes_per_second
-    traffic = [
-        ("DRAM", estimate.dram_bytes, "o", RED),
-        ("requested", profile.metrics["sector_bytes"], "D", BLUE),
+    l1_bandwidth = 1e6 * LINE * gpu.sms * estimate.clock_mhz
+    levels = [
+        ("DRAM", estimate.dram_bytes, bandwidth, "o", RED),
+        ("L1", profile.metrics["sector_bytes"], l1_bandwidth, "D", BLUE),
     ]
-    points = [
-        (name, flops / size, mark, hue) for name, size, mark, hue in traffic if size and flops
-    ]
-    intensities = [peak / bandwidth, 0.25, *(point[1] for point in points)]
-    xs = np.array([min(intensities) / 4, peak / bandwidth, max(intensities) * 8])
-    axes.loglog(xs, np.minimum(peak, xs * bandwidth), color=GREY)
+    marks = [peak / bandwidth, 0.25, *(flops / size for _, size, *_ in levels if size and flops)]
+    ends = min(marks) / 4, max(marks) * 8
+    for name, size, rate, marker, colour in levels:
+        xs = np.array([ends[0], max(ends[0], peak / rate), ends[1]])
+        axes.loglog(xs, np.minimum(peak, xs * rate), color=colour, linewidth=1)
+        point = ([flops / size], [flops / estimate.seconds]) if size and flops else ([], [])
+        traffic = f"{size / estimate.seconds / 1e9:,.0f} GB/s" if size else "no traffic"
+        axes.plot(*point, marker, color=colour, label=f"{name}: {traffic}")
+    label = f"{kind.upper()} peak" + "; the kernel has no FLOPs" * (not flops)
     axes.annotate(
-        f"{kind.upper()} peak",
-        (xs[-1], peak),
-        (0, 3),
-        textcoords="offset points",
-        ha="right",
-        fontsize=8,
-        color=GREY,
+        label, (ends[1], peak), (0, 3), textcoords="offset points", ha="right", fontsize=8
     )
-    for name, intensity, marker, colour in points:
-        axes.plot(
-            intensity, flops / estimate.seconds, marker, color=colour, label=f"by {name} bytes"
-        )
-    if points:
-        axes.legend(fontsize=8, frameon=False, loc="lower right")
-    else:
-        moved = (estimate.dram_bytes or profile.metrics["sector_bytes"]) / estimate.seconds
-        text = (
-            f"no FLOPs; moves {moved / 1e9:,.0f} GB/s\nDRAM's peak is {bandwidth / 1e9:,.0f} GB/s"
-        )
-        axes.text(
-            0.97,
-            0.05,
-            text if not flops else "no global memory",
-            transform=axes.transAxes,
-            ha="right",
-            fontsize=9,
-        )
+    axes.legend(fontsize=8, frameon=False, loc="lower right")
     axes.set_ylim(top=3 * peak)
-    axes.set(xlabel="FLOPs a byte", ylabel="FLOP/s")
+    axes.set(xlabel="FLOPs a byte of global memory", ylabel="FLOP/s")
     axes.xaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
     axes.yaxis.set_major_formatter(EngFormatter())
-    axes.set_title(f"Roofline, an estimate for\n{gpu.name}", fontsize=10, parse_math=False)
+    axes.set_title(f"Roofline:\nan estimate for {gpu.name}", fontsize=10, parse_math=False)
     return tidy(axes)

@@ -86,17 +86,15 @@ def _listing(lines: dict[int, Line]) -> str:
     hottest = sorted(sorted(lines, key=lambda n: -lines[n].heat)[:_MOST_LINES])
     ran = [line.metrics for line in lines.values() if line.metrics["warp_instructions"]]
     columns = {title: text for title, text in _COLUMNS.items() if any(map(text, ran))}
-    rows = [
-        _cells(["line"], "th") + _cells(["heat", "source"], "th", "left") + _cells(columns, "th")
-    ]
+    rows = [_cells([*columns, "heat", "line", ""], "th")]
     for number, line in ((number, lines[number]) for number in hottest):
         has_run, source = bool(line.metrics["warp_instructions"]), line.text.expandtabs(4)
         source = source[:_LONGEST_LINE] + "…" * (len(source) > _LONGEST_LINE)
         rows.append(
-            _cells([str(number)])
+            _cells(text(line.metrics) * has_run for text in columns.values())
             + _bar(line.heat, f"{line.heat:.0%}" * has_run, "#d55e0088")
+            + _cells([str(number)])
             + f'<td style="{_CELL}; text-align: left; font-family: monospace">{escape(source)}</td>'
-            + _cells(text(line.metrics) * has_run for text in columns.values())
         )
     return _table(rows)
 

@@ -36,6 +36,18 @@ __global__ void twice(int n) { printf("twice is %d\\n", 2 * n); while (!n) {} }
 int main() {
   for (int n; printf("a number? "), scanf("%d", &n) == 1;) twice<<<1, 1>>>(n), cudaDeviceSynchronize();
 }"""
+ANALYSES = [
+    "%load_ext nbcuda\nimport numpy as np\nx = np.ones((2, 512, 512), np.float32)",
+    """%%cuda
+__global__ void turn(const float* in, float* out, int n) {
+  __shared__ float tile[32][32];
+  int x = threadIdx.x, y = threadIdx.y, left = 32 * blockIdx.x, top = 32 * blockIdx.y;
+  tile[y][x] = in[(top + y) * n + left + x];
+  out[(top + x) * n + left + y] = 2 * tile[x][y];
+}""",
+    "turn[(16, 16), (32, 32)].sanitize(*x, 512)",
+    "turn[(16, 16), (32, 32)].profile(*x, 512, gpu='T4')",
+]
 LANGUAGE = ["%load_ext nbcuda", SCALE.format("ptx"), SCALE.format("ast"), "m.ast", "%%cuda\n"]
 
 
@@ -56,6 +68,7 @@ def lab(chromium, tmp_path_factory):
     shutil.copy(LESSONS[0], folder / "lesson.ipynb")
     metadata = nbformat.read(LESSONS[0], 4).metadata
     books = {"endless": ENDLESS, "language": LANGUAGE, "program": ["%load_ext nbcuda", PROGRAM]}
+    books["analyses"] = ANALYSES
     for name, cells in books.items():
         book = new_notebook(cells=list(map(new_code_cell, cells)), metadata=metadata)
         nbformat.write(book, folder / f"{name}.ipynb")
@@ -176,3 +189,13 @@ def test_a_program_prompts_and_can_be_interrupted(lab):
     page.locator('.jp-NotebookPanel [data-command="notebook:interrupt-kernel"]').first.click()
     expect(page.get_by_text("KeyboardInterrupt").first).to_be_attached()
     page.screenshot(path=SCREENSHOTS / "program.png")
+
+
+def test_a_report_and_a_profile_show_their_pictures(lab):
+    page = lab("analyses")
+    for cell, (name, words) in enumerate([("race", "error[race]"), ("profile", "32 sectors")], 2):
+        page.evaluate(f"jupyterapp.shell.currentWidget.content.scrollToItem({cell}, 'center')")
+        output = page.locator(".jp-RenderedHTML", has_text=words)
+        expect(output.locator("img")).to_be_visible()
+        assert output.locator("img").evaluate("image => image.naturalWidth") > 500
+        output.screenshot(path=SCREENSHOTS / f"{name}.png")

@@ -53,7 +53,10 @@ inline void add(Row& row, const u32* addresses, u32 mask, Cost cost, u64 count) 
   row.units += count * cost.units, row.ideal += count * cost.ideal;
   row.repeats += count * cost.repeats;
   for (u32 least : {1, 2}) row.cycles[least - 1] += count * std::max(cost.quarters, 4 * least);
-  if (row.worst_mask && cost.units + row.worst_ideal <= row.worst_units + cost.ideal) return;
+  auto badness = [](u32 excess, u32 lanes) { return std::pair(excess, __builtin_popcount(lanes)); };
+  if (badness(cost.units - cost.ideal, mask) <=
+      badness(row.worst_units - row.worst_ideal, row.worst_mask))
+    return;
   row.worst_units = cost.units, row.worst_ideal = cost.ideal, row.worst_mask = mask;
   std::copy_n(addresses, WARP_SIZE, row.worst);
 }
