@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nbcuda.analysis.observation import Observation
-from nbcuda.engine.counters import BUCKETS, GRANULE
+from nbcuda.engine.counters import BUCKETS
 from nbcuda.hardware import Grid
 
 LINE, SECTOR = 128, 32
@@ -18,20 +18,24 @@ _GAPS = np.array([0, *(1.5 * 2.0 ** np.arange(BUCKETS - 2) - 0.5), math.inf])  #
 
 @dataclass(frozen=True)
 class Spread:
-    """The bytes of one array that a block reads, or writes, and that its neighbours add."""
+    """The bytes of one array that a block reads, or writes, and that its neighbours add.
+
+    Each is counted in words and in DRAM's granules. Words miss the waste of a stride, and granules
+    the growth of blocks so narrow that neighbours share one, so the larger total holds.
+    """
 
     size: float
-    own: float
-    added: tuple[float, ...]  # as a share of `own`, for x, y and z
+    own: Floats
+    added: tuple[Floats, ...]  # as a share of `own`, for x, y and z
     is_written: bool
 
     def over(self, blocks: float, grid: Grid) -> float:
         """For that many blocks in index order."""
         total = self.own
         for side, added in zip(grid, self.added, strict=True):
-            total *= 1 + (min(max(blocks, 1), side) - 1) * added
+            total = total * (1 + (min(max(blocks, 1), side) - 1) * added)
             blocks /= side
-        return min(total, self.size)
+        return min(float(total.max()), self.size)
 
 
 @dataclass(frozen=True)
@@ -46,7 +50,7 @@ def caches(seen: Observation, l1_bytes: float, l2_bytes: float, wave: int) -> Ca
     """`l1_bytes` is a block's share. `wave` is how many blocks the GPU runs at once."""
     reuses, grid = seen.counts.reuses, seen.grid
     lines, sectors = (reuses[name].mean(axis=0) for name in ("line_gaps", "sector_gaps"))
-    duration, spreads = max(1.0, reuses["duration"].mean()), _spreads(seen)
+    duration = max(1.0, reuses["duration"].mean())
     l1_misses = _misses(lines, duration, l1_bytes / LINE)
     # The followed blocks give the share that misses, and all those that ran the number.
     loaded = sum(
@@ -55,7 +59,7 @@ def caches(seen: Observation, l1_bytes: float, l2_bytes: float, wave: int) -> Ca
         if t.space == "global" and not t.member.operation
     )
     scale = loaded / seen.blocks_run / sectors.sum() if sectors.any() else 0
-    l2_reads = scale * float(sectors @ l1_misses)
+    l2_reads, spreads = scale * float(sectors @ l1_misses), _spreads(seen, scale or 1)
 
     def footprint(blocks: float, is_written: bool) -> float:
         return sum(s.over(blocks, grid) for s in spreads if s.is_written == is_written)
@@ -89,18 +93,18 @@ def _misses(gaps: Floats, duration: float, room: float) -> Floats:
     return misses
 
 
-def _spreads(seen: Observation) -> list[Spread]:
+def _spreads(seen: Observation, scale: float) -> list[Spread]:
     footprints, axes = seen.counts.footprints, seen.counts.followed["axis"]
     spreads = []
     for array in np.unique(footprints["array"]):
         rows: Any = footprints[footprints["array"] == array]
         for side in ("read", "written"):
-            along = (rows[axes[rows["followed"]] == axis] for axis in (1, 2, 3))
-            added = (x[f"new_{side}"].sum() / x[side].sum() if x[side].any() else 1 for x in along)
-            size, own = rows["array_size"][0], GRANULE * rows[side].sum() / len(axes)
-            spreads.append(
-                Spread(float(size), float(own), tuple(map(float, added)), side == "written")
+            along = (rows[side][axes[rows["followed"]] == axis] for axis in (1, 2, 3))
+            added = tuple(
+                x["added"].sum(0) / x["own"].sum(0) if x["own"].any() else np.ones(2) for x in along
             )
+            own = scale * rows[side]["own"].sum(0) / len(axes)
+            spreads.append(Spread(float(rows["array_size"][0]), own, added, side == "written"))
     return spreads
 
 

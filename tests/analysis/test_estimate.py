@@ -99,6 +99,17 @@ def test_data_comes_from_dram_as_often_as_the_l2_loses_it(module, arrays, length
     assert estimate.dram_bytes == pytest.approx(passes * 256 * 4 * length, rel=0.1)
 
 
+@pytest.mark.parametrize("block", [(4, 32), (8, 8), (16, 16), (128, 4), (24, 3)])
+def test_a_transpose_moves_each_byte_once_whatever_the_block(block):
+    turn = nbcuda.compile("""__global__ void turn(const float* in, float* out, int n) {
+      int x = blockIdx.x * blockDim.x + threadIdx.x, y = blockIdx.y * blockDim.y + threadIdx.y;
+      if (x < n && y < n) out[x * n + y] = in[y * n + x];
+    }""")["turn"]
+    a, b = np.zeros((2, 1024, 1024), np.float32)
+    estimate = turn.over((1024, 1024), block).estimate(a, b, 1024, gpu="T4")
+    assert estimate.dram_bytes == pytest.approx(a.nbytes + b.nbytes, rel=0.2)
+
+
 def test_every_gpu_and_what_the_estimate_says(module, arrays):
     for gpu in GPUS:
         estimate = module["copy"].over(N, 256).estimate(*arrays, gpu=gpu.name.lower())

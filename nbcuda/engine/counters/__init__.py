@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from nbcuda.engine import core
 
-BUCKETS, GRANULE = 34, 64
+BUCKETS = 34
 EXECUTIONS, LANES, DIVERGENT = range(3)  # each stretch's counters
 _ROW = np.dtype(
     [
@@ -31,8 +31,11 @@ _REUSE = np.dtype(
         *((name, "u8", BUCKETS) for name in ("line_gaps", "sector_gaps")),
     ]
 )
-_SIDES = ("read", "written", "new_read", "new_written")
-_FOOTPRINT = np.dtype([(name, "u8") for name in ("followed", "array", "array_size", *_SIDES)])
+_COVER = [("own", "u8", 2), ("added", "u8", 2)]
+_FOOTPRINT = np.dtype(
+    [(name, "u8") for name in ("followed", "array", "array_size")]
+    + [(side, _COVER) for side in ("read", "written")]
+)
 
 
 @dataclass(frozen=True, eq=False)

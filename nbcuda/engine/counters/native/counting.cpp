@@ -29,6 +29,7 @@ __attribute__((noinline)) void follow(Tally& tally, u32 family, const u64* bases
           (sector != found[count - 1] && !std::count(found, found + count, sector)))
         highest = std::max(highest, found[count++] = sector);
     }
+    tally.history->mark(addresses, lanes, member.size, member.operation);
     if (member.operation == Operation::Atomic)
       tally.history->count_atomics(addresses, lanes, member.flags & Aggregates);
     tally.sums->gaps[index * BUCKETS +

@@ -11,7 +11,15 @@ Footprint& footprint(std::map<std::pair<u64, u64>, Footprint>& all, u64 number, 
       .first->second;
 }
 
-u32 granules(u32 sectors) { return bool(sectors & 3) | bool(sectors & 12) << 1; }
+u32 granules(u32 words) { return (words & 0xffff ? 0xffff : 0) | (words >> 16 ? 0xffff0000 : 0); }
+
+void cover(Cover& cover, u32 words, u32 known) {
+  for (u32 is_rounded : {0, 1}) {
+    if (is_rounded) words = granules(words), known = granules(known);
+    cover.own[is_rounded] += 4 * __builtin_popcount(words);
+    cover.added[is_rounded] += 4 * __builtin_popcount(words & ~known);
+  }
+}
 
 template <class T>
 void append(std::string& report, const T* items, u64 count) {
@@ -82,10 +90,8 @@ EXPORT const char* nbcuda_counters_report(u64* size) {
       if (!line.number) continue;
       const History::Line* known = anchor->find(line.number);
       Footprint& sum = footprint(by_array, number, line.number);
-      u32 read = granules(line.read), written = granules(line.written);
-      sum.read += __builtin_popcount(read), sum.written += __builtin_popcount(written);
-      sum.new_read += __builtin_popcount(read & ~granules(known ? known->read : 0));
-      sum.new_written += __builtin_popcount(written & ~granules(known ? known->written : 0));
+      cover(sum.read, line.read, known ? known->read : 0);
+      cover(sum.written, line.written, known ? known->written : 0);
     }
     Reuse& reuse = reuses.emplace_back(block.history.reuse);
     for (auto [sector, count] : block.history.atomics) {

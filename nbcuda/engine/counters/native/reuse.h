@@ -15,7 +15,7 @@ class History {
   struct Line {
     u64 number;
     u32 times[4], time;  // of each sector, and of the line; 0 is never
-    u16 read, written;   // a bit for each sector
+    u32 read, written;   // a bit for each word
   };
   std::vector<Line> lines = std::vector<Line>(256);
   std::unordered_map<u64, u64> atomics;  // by sector
@@ -38,14 +38,22 @@ class History {
         if (operation != Operation::Atomic)
           reuse.line_gaps[bucket(line->time, now)]++, line->time = now;
       }
-      if (operation != Operation::Store) line->read |= 1 << sector % 4;
-      if (operation != Operation::Load) line->written |= 1 << sector % 4;
       if (operation == Operation::Atomic) continue;  // the L2 does those
       u32 gap = bucket(line->times[sector % 4], now);
       line->times[sector % 4] = now;
       if (operation == Operation::Load) reuse.sector_gaps[gap]++, worst = std::max(worst, gap);
     }
     return worst;
+  }
+
+  void mark(const u64* addresses, u32 mask, u32 size, Operation operation) {
+    Line* line = nullptr;
+    FOR_LANES(lane, mask) {
+      if (!line || line->number != addresses[lane] / 128) line = &add(addresses[lane] / 128);
+      u32 words = ((1u << (size + 3) / 4) - 1) << addresses[lane] / 4 % 32;
+      if (operation != Operation::Store) line->read |= words;
+      if (operation != Operation::Load) line->written |= words;
+    }
   }
 
   // A sector takes one atomic at a time on each of its words.

@@ -41,9 +41,14 @@ struct Followed {
   u64 axis;  // 0 for an anchor, or 1 to 3
 };
 
-// In granules of 64 bytes. What is new is not in the anchor's footprint.
+// In bytes: of whole words, and then of the 64-byte granules that DRAM moves.
+struct Cover {
+  u64 own[2], added[2];  // what is added is not in the anchor's
+};
+
 struct Footprint {
-  u64 followed, array, array_size, read, written, new_read, new_written;
+  u64 followed, array, array_size;
+  Cover read, written;
 };
 
 struct Reuse {
