@@ -35,6 +35,7 @@ bench: $(VENV)/.bench $(POCL)
 	$(BIN)/python benchmarks/latency.py
 	$(BIN)/python benchmarks/sanitizer.py
 	$(BIN)/python benchmarks/profiler.py
+	$(BIN)/python benchmarks/tuning.py
 	$(BIN)/python benchmarks/published/accuracy.py --all
 
 $(BIN)/python:

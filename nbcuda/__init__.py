@@ -18,6 +18,7 @@ from nbcuda.diagnostics import (
     LaunchError,
     OutOfMemoryError,
     ProgramError,
+    ResultsError,
     StaleKernelWarning,
     ToolchainError,
     UnknownNameError,
@@ -26,8 +27,10 @@ from nbcuda.diagnostics import (
 from nbcuda.hardware import Block, Grid
 from nbcuda.kernels import DeviceArray, Kernel, Launch, Module, Timing, compile, parse, to_device
 from nbcuda.programs import Profiler, ProgramResult, run, set_defaults
+from nbcuda.tuning import Trial, Tuning, tune
 
 if TYPE_CHECKING:
+    from nbcuda.notebook import plots
     from nbcuda.notebook.explorer import explore
 
 __version__ = importlib.metadata.version("nbcuda")
@@ -53,10 +56,13 @@ __all__ = [
     "ProgramError",
     "ProgramResult",
     "Report",
+    "ResultsError",
     "StaleKernelWarning",
     "Timing",
     "ToolchainError",
     "Trace",
+    "Trial",
+    "Tuning",
     "UnknownNameError",
     "VersionError",
     "ast",
@@ -65,16 +71,20 @@ __all__ = [
     "explore",
     "occupancy",
     "parse",
+    "plots",
     "run",
     "set_defaults",
     "to_device",
     "toolchain",
+    "tune",
 ]
 
 
 def __getattr__(name: str) -> Any:
     if name == "explore":  # matplotlib and ipywidgets are slow to import
         return importlib.import_module("nbcuda.notebook.explorer").explore
+    if name == "plots":
+        return importlib.import_module("nbcuda.notebook.plots")
     raise AttributeError(f"module 'nbcuda' has no attribute {name!r}")
 
 

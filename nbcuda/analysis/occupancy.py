@@ -18,6 +18,13 @@ from nbcuda.hardware import (
 )
 
 Limiter = Literal["warps", "blocks", "registers", "shared", "barriers"]
+RESOURCES: dict[Limiter, str] = {
+    "warps": "warp slots",
+    "blocks": "block slots",
+    "registers": "registers",
+    "shared": "shared memory",
+    "barriers": "barriers",
+}
 
 
 @dataclass(frozen=True)
@@ -31,11 +38,10 @@ class Occupancy:
     note: str | None = None
 
     def __str__(self) -> str:
-        names = {"shared": "shared memory", "blocks": "block slots", "warps": "warp slots"}
         blocks = f"{self.blocks_per_sm} block{'s' * (self.blocks_per_sm != 1)}"
         return (
             f"{self.fraction:.0%} occupancy on {self.gpu}: {blocks} and {self.warps_per_sm} warps "
-            f"an SM, limited by {names.get(self.limiter, self.limiter)}"
+            f"an SM, limited by {RESOURCES[self.limiter]}"
         ) + (f" ({self.note})" if self.note else "")
 
 

@@ -3,10 +3,13 @@
 from collections.abc import Sequence
 
 
+def time_unit(seconds: float) -> tuple[float, str]:
+    """How many of it make a second, and its symbol."""
+    return (1, "s") if seconds >= 0.9995 else (1e3, "ms") if seconds >= 9.995e-4 else (1e6, "µs")
+
+
 def format_seconds(seconds: float) -> str:
-    scale, unit = (
-        (1, "s") if seconds >= 0.9995 else (1e3, "ms") if seconds >= 9.995e-4 else (1e6, "µs")
-    )
+    scale, unit = time_unit(seconds)
     return f"{seconds * scale:.3g} {unit}"
 
 

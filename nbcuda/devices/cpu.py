@@ -11,13 +11,17 @@ from nbcuda.toolchain import Arch, Nvcc, find_nvcc
 
 
 class CpuDevice:
-    id = "cpu"
+    id = unit = "cpu"
     gpu = abi.GPU
 
     @property
     def name(self) -> str:
         cores = host.cores()
         return f"the CPU engine ({cores} core{'s' * (cores > 1)})"
+
+    @property
+    def model(self) -> str:
+        return f"{self.name} on {host.cpu_model()}"
 
     @property
     def nvcc(self) -> Nvcc:

@@ -50,9 +50,7 @@ class GpuDevice:
         except driver.Error as error:
             raise DeviceError(f"{self.id} cannot be used: {error}") from error
         self.name: str = device.name()
-        capability = replace(nearest_capability(self.arch.cc), cc=self.arch.cc)
-        sms = device.get_attribute(driver.device_attribute.MULTIPROCESSOR_COUNT)
-        self.gpu = Gpu(self.name, capability, sms)
+        self.model, self.unit, self.gpu = self.name, device.pci_bus_id(), _describe(device)
         # CUDA refuses this once another library has run a kernel that prints.
         with self.current(), contextlib.suppress(driver.Error):
             driver.Context.set_limit(driver.limit.PRINTF_FIFO_SIZE, OUTPUT_LIMIT)
@@ -121,6 +119,24 @@ class GpuDevice:
 
     def __repr__(self) -> str:
         return f"<{self.id}: {self.name}>"
+
+
+def _describe(device: Any) -> Gpu:
+    def attribute(name: str) -> int:
+        return int(device.get_attribute(getattr(driver.device_attribute, name)))
+
+    cc = device.compute_capability()
+    memory_khz, bus_bits = attribute("MEMORY_CLOCK_RATE"), attribute("GLOBAL_MEMORY_BUS_WIDTH")
+    return Gpu(
+        device.name(),
+        replace(nearest_capability(cc), cc=cc),
+        sms=attribute("MULTIPROCESSOR_COUNT"),
+        max_clock_mhz=attribute("CLOCK_RATE") // 1000,
+        mem_clock_mhz=memory_khz // 1000,
+        bus_bits=bus_bits,
+        l2_bytes=attribute("L2_CACHE_SIZE"),
+        dram_bytes_per_second=2e3 * memory_khz * bus_bits / 8,  # on both edges of the clock
+    )
 
 
 class GpuProgram:

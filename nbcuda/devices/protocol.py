@@ -67,10 +67,15 @@ class Program(Protocol):
 
 class Device(Protocol):
     id: str  # "cpu" or "gpu:0"
+    unit: str  # the same for one piece of hardware in all of a machine's processes
     gpu: Gpu  # whose limits apply
 
     @property
     def name(self) -> str: ...
+
+    @property
+    def model(self) -> str:
+        """Times from devices of one model can be compared."""
 
     @property
     def nvcc(self) -> Nvcc: ...

@@ -49,6 +49,10 @@ class UnknownNameError(LaunchError, LookupError):
     """A name that fits no kernel, variable or GPU, or more than one."""
 
 
+class ResultsError(Error):
+    """A tuning's results cannot be read, written, resumed or ranked."""
+
+
 class ToolchainError(Error):
     """A compiler is missing or broken."""
 

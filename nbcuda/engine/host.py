@@ -1,5 +1,6 @@
 """What the machine, or the container in it, gives the engine."""
 
+import ctypes
 import enum
 import functools
 import math
@@ -35,6 +36,12 @@ def isa() -> Isa:
         names = ", ".join(level.name.lower() for level in usable)
         raise DeviceError(f"NBCUDA_ISA is {wanted.lower()}, but this CPU has only {names}")
     return Isa[wanted]
+
+
+@functools.cache
+def cpu_model() -> str:
+    found = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    return " ".join(found[1].split()) if found else platform.machine()
 
 
 CGROUP = Path("/sys/fs/cgroup")
@@ -75,6 +82,11 @@ def free_memory() -> int:
         for name in ("active_file", "inactive_file")
     )
     return min(free, limit[0] - used[0] + cached)
+
+
+def release_memory() -> None:
+    """glibc keeps what is freed, in a pool for each thread."""
+    ctypes.CDLL(None).malloc_trim(0)
 
 
 def _field(path: Path, name: str) -> int:

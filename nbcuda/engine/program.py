@@ -4,12 +4,13 @@ import ctypes
 import functools
 import os
 import threading
+import time
 import weakref
 from dataclasses import dataclass
 from typing import Protocol
 
 from nbcuda.diagnostics import DeviceError
-from nbcuda.engine import abi, core, host, rows
+from nbcuda.engine import abi, core, host, rows, watchdogs
 from nbcuda.engine.code import Code, initial_value
 from nbcuda.engine.faults import Extent, Fault
 from nbcuda.hardware import Block, Grid
@@ -99,8 +100,9 @@ def _run(launch: abi.Launch) -> tuple[abi.Outcome, str, bool]:
         try:
             if not library.nbcuda_start(launch):
                 raise DeviceError("the CPU engine cannot start a thread")
+            started = time.monotonic()
             while not library.nbcuda_wait(_INTERRUPT_POLL_MS):
-                pass
+                watchdogs.consult(time.monotonic() - started)
         except KeyboardInterrupt:
             interrupted = True
         finally:

@@ -2,8 +2,9 @@
 
 from nbcuda.kernels.arrays import DeviceArray, to_device
 from nbcuda.kernels.kernel import Kernel
-from nbcuda.kernels.launch import Launch, Timing
+from nbcuda.kernels.launch import Launch
 from nbcuda.kernels.module import KernelFamily, Module, compile, parse
+from nbcuda.kernels.timing import Timing
 
 __all__ = [
     "DeviceArray",

@@ -1,6 +1,5 @@
 """Running nvcc and clang on a source."""
 
-import ctypes
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -53,7 +52,7 @@ def _build_and_parse(job: Job) -> tuple[Build, "Parsed"]:
     parsing = in_background(lambda: known or parse(job))
     if not known and _HEAVY.search(job.source.text) and host.free_memory() < _ROOM_FOR_BOTH:
         parsing.result()
-        ctypes.CDLL(None).malloc_trim(0)
+        host.release_memory()
     built, parsed = build(job), parsing.result()
     if built.ptx is not None and not built.headers:  # a file on disk may change
         _recent[key] = old_name, parsed

@@ -64,9 +64,10 @@ class Kernel:
         loaded: Loaded,
         tree: ast.TranslationUnit,
         staleness: Staleness,
+        template_params: tuple[str, ...] = (),
     ) -> None:
         self.signature, self.loaded, self.staleness = signature, loaded, staleness
-        self.symbol, self.tree = symbol, tree
+        self.symbol, self.tree, self.template_params = symbol, tree, template_params
         self._job = loaded.image.job
         self.shortcut = Shortcut(signature)
         self._last_checked: tuple[int, ...] = ()
@@ -102,6 +103,25 @@ class Kernel:
         """A launch with a thread for each of `size` elements, x first. The grid is rounded up."""
         shape = self._default_block(Grid.of(size)) if block is None else Block.of(block)
         return self[Grid.covering(size, shape), shape, shared]
+
+    def variant(self, /, **defines: Any) -> "Kernel":
+        """Compiles it again with other values for macros, constants or template parameters.
+
+        The new kernel has its own `__device__` and `__constant__` variables, which start as copies.
+        """
+        from nbcuda.kernels.variants import variant
+
+        return variant(self, defines)
+
+    def reads(self, register: str) -> bool:
+        """Whether its code reads a special register, such as `%tid.y`."""
+        return ptx.Name(register) in self._names
+
+    @cached_property
+    def _names(self) -> set[ptx.Name]:
+        functions = self.loaded.image.code.reachable(self._entry)
+        operands = (x for f in functions for i in f.instructions for x in i.operands)
+        return {operand for operand in operands if isinstance(operand, ptx.Name)}
 
     def _default_block(self, size: Grid) -> Block:
         if required := self._entry.directives.get("reqntid"):

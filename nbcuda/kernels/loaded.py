@@ -10,6 +10,7 @@ import numpy as np
 from nbcuda.devices import Bytes, Device, Image, Program
 from nbcuda.diagnostics import CompileError, DeviceError, Diagnostic
 from nbcuda.engine import Extent, ptx
+from nbcuda.engine.code import initial_value
 from nbcuda.kernels.arrays import DeviceArray
 from nbcuda.kernels.compiler import image_of
 from nbcuda.kernels.names import KernelName
@@ -24,6 +25,7 @@ class Loaded:
 
     def __init__(self, device: Device, image: Image, warnings: tuple[Diagnostic, ...]) -> None:
         self.device, self.image, self.warnings = device, image, warnings
+        self.source = image.job.source  # without the lines that instances add
         self._program: Program | None = None
         self._retired: list[Program] = []  # a variable may still point into one
         self._initial: dict[str, Bytes] = {}
@@ -56,6 +58,18 @@ class Loaded:
         """False while it holds its first value and that has addresses, which each build changes."""
         data = self.read(name)
         return name not in self._initial or not np.array_equal(data, self._initial[name])
+
+    def written(self) -> dict[str, Bytes]:
+        """The variables that no longer hold their first values."""
+
+        def is_written(name: str, variable: ptx.Variable) -> bool:
+            if name in self._initial:
+                return self.is_plain_or_set(name)
+            first = initial_value(variable, {}).ljust(variable.size, b"\0")
+            return self.read(name).tobytes() != first
+
+        variables = self.variables.items() if self._program else ()
+        return {name: self.read(name) for name, variable in variables if is_written(name, variable)}
 
     def extent(self, name: str) -> Extent:
         return self.program.variable(self.variables[name].name)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any, NoReturn
 
 import numpy as np
+from numpy.typing import NDArray
 
 from nbcuda import ast
 from nbcuda.devices import Device, Image, get_device
@@ -55,37 +56,37 @@ class Module:
         diagnostics = list(checked.diagnostics)
         self.source, self.device, self.ast = job.source, device, self._parsed.tree
         self.staleness = Staleness((job.source.text, image.ptx))
-        self._job, self._loaded = job, Loaded(device, image, checked.diagnostics)
+        self._job, self.loaded = job, Loaded(device, image, checked.diagnostics)
         self._names = {KernelName.parse(symbol): symbol for symbol in image.kernels}
         self._kernels: dict[str, Kernel] = {}
         self._by_stem: dict[str, list[KernelName]] = {}
-        defined = {
+        self._defined = {
             _end(node): node for node in ast.walk(self.ast) if isinstance(node, ast.Function)
         }
         for name, symbol in self._names.items():
             self._by_stem.setdefault(name.stem, []).append(name)
             declared = self._parsed.kernels.get(symbol) or self._parsed.templates.get(name.stem)
-            if declared and (kernel := defined.get(_end(declared))):
+            if declared and (kernel := self._defined.get(_end(declared))):
                 diagnostics += erased_stores(self.source, name.name, kernel, image.kernels[symbol])
         self._by_stem |= {stem: [] for stem in self._parsed.templates if stem not in self._by_stem}
         self.diagnostics: tuple[Diagnostic, ...] = tuple(diagnostics)
 
     def watch(self, watcher: Callable[[Launch, tuple[Any, ...], dict[str, Any]], None]) -> None:
         """Has a function called with each launch and its arguments, before it runs."""
-        self._loaded.watchers.append(watcher)
+        self.loaded.watchers.append(watcher)
 
     @property
     def image(self) -> Image:
-        return self._loaded.image
+        return self.loaded.image
 
     @property
     def ptx(self) -> str:
-        return self._loaded.image.ptx
+        return self.loaded.image.ptx
 
     @property
     def ptx_origins(self) -> dict[int, int]:
         """For each line of the PTX that has one, the line of the source that it comes from."""
-        code = self._loaded.image.code
+        code = self.loaded.image.code
         return {
             item.site: origin.line
             for function in code.functions.values()
@@ -120,7 +121,7 @@ class Module:
         )
         if wanted.is_instance and not found and (is_template or self.ast.partial):
             qualified = wanted.name.replace(wanted.stem, [*stems, wanted.stem][0], 1)
-            return self.kernel_at(self._loaded.instantiate(replace(wanted, name=qualified)))
+            return self.kernel_at(self.loaded.instantiate(replace(wanted, name=qualified)))
         if not stems:
             raise _unknown("kernel", name, self.kernel_names)
         raise self._not_one(name, found or namesakes, stems)
@@ -159,14 +160,22 @@ class Module:
             name, declared = KernelName.parse(symbol), self._parsed.kernels.get(symbol)
             if name.is_instance:
                 declared = instance(self._job, name.name, name.parameters or "")
-            signature = Signature.of(name, self._loaded.image.kernels[symbol], declared)
+            signature = Signature.of(name, self.loaded.image.kernels[symbol], declared)
+            template = self.template_params(name.stem) if name.is_instance else ()
             self._kernels[symbol] = Kernel(
-                signature, symbol, self._loaded, self.ast, self.staleness
+                signature, symbol, self.loaded, self.ast, self.staleness, template
             )
         return self._kernels[symbol]
 
+    def template_params(self, name: str) -> tuple[str, ...]:
+        """As they are written, such as `int N = 4`. Empty for a kernel that is no template."""
+        for stem in in_scope(name, self._parsed.templates):
+            declared = self._parsed.templates[stem]
+            return self._defined.get(_end(declared), declared).template_params or ()
+        return ()
+
     def _variable(self, name: str) -> tuple[str, ast.Type]:
-        variables = self._loaded.variables
+        variables = self.loaded.variables
         found = in_scope(name := str(name), variables)
         if len(found) != 1:
             raise _unknown("__device__ or __constant__ variable", name, found or list(variables))
@@ -200,14 +209,26 @@ class Module:
             ):
                 raise LaunchError(f"`{pointer.name}` needs a DeviceArray on {self.device.id}")
             packed.point(pointer, pointer.array.address)
-            self._loaded.referenced[symbol, pointer.offset] = pointer.array
-        self._loaded.write(symbol, np.frombuffer(packed.data, np.uint8))
+            self.loaded.referenced[symbol, pointer.offset] = pointer.array
+        self.loaded.write(symbol, np.frombuffer(packed.data, np.uint8))
 
     def get(self, name: str) -> Any:
         """Reads a variable, as an array or a NumPy scalar. One of an unknown type gives bytes."""
         symbol, type = self._variable(name)
-        data, dtype = self._loaded.read(symbol), dtype_of(type)
+        data, dtype = self.loaded.read(symbol), dtype_of(type)
         return data if dtype is None else np.frombuffer(data, dtype)[0]
+
+    def contents(self) -> dict[str, NDArray[Any]]:
+        """All that a kernel can write through a variable. A pointer gives its array, if known."""
+        found = {}
+        for name, variable in self.loaded.variables.items():
+            is_pointer = isinstance(innermost(self._variable(name)[1]), ast.PointerType)
+            if variable.space == "global" and not is_pointer:
+                found[name] = np.asarray(self.get(name))
+        for (name, offset), array in self.loaded.referenced.items():
+            found.pop(name, None)
+            found[f"{name}+{offset}" if offset else f"*{name}"] = array.to_host()
+        return found
 
     def __repr__(self) -> str:
         return f"<Module on {self.device.name}: {', '.join(self.kernel_names) or 'no kernels'}>"
@@ -247,6 +268,24 @@ class KernelFamily:
         if KernelName.parse(choice).stem.rpartition("::")[2] == self.name:
             return self.module[choice]
         return self.module[self.name + (choice if choice.startswith(("<", "(")) else f"<{choice}>")]
+
+    @property
+    def loaded(self) -> Loaded:
+        return self.module.loaded
+
+    @property
+    def staleness(self) -> Staleness:
+        return self.module.staleness
+
+    @property
+    def template_params(self) -> tuple[str, ...]:
+        return self.module.template_params(self.name)
+
+    def variant(self, /, **defines: Any) -> Kernel:
+        """See `Kernel.variant`."""
+        from nbcuda.kernels.variants import variant
+
+        return variant(self, defines)
 
     def __getattr__(self, attribute: str) -> Any:
         if attribute not in ("over", "occupancy", "resources", "signature"):

@@ -46,6 +46,10 @@ class KernelName:
         return "<" in self.name
 
     @property
+    def arguments(self) -> list[str]:
+        return _split(self.name.partition("<")[2].rpartition(">")[0])
+
+    @property
     def parameter_list(self) -> list[str]:
         return _split(self.parameters or "")
 

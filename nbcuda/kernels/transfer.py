@@ -37,13 +37,13 @@ class Transfer:
                     f"`{pointer.name}` is on {array.device.id}, but the kernel is on {device.id}; "
                     f"move it with nbcuda.to_device({pointer.name}, {device.id!r})"
                 )
-        for group in _aliases(packed.pointers):
+        for group in aliases(packed.pointers):
             if isinstance(array := group[0].array, DeviceArray) and not scratch:
                 self.placed += [Placed(pointer, array.address, None) for pointer in group]
                 continue
-            start = min(_start(pointer) for pointer in group)
-            buffer = device.allocate(max(_start(p) + p.array.nbytes for p in group) - start)
-            self.placed += [Placed(p, buffer.address + _start(p) - start, buffer) for p in group]
+            start = min(start_of(pointer) for pointer in group)
+            buffer = device.allocate(max(start_of(p) + p.array.nbytes for p in group) - start)
+            self.placed += [Placed(p, buffer.address + start_of(p) - start, buffer) for p in group]
             self._fill(self.placed[-len(group) :])
         for item in self.placed:
             packed.point(item.pointer, item.address)
@@ -124,17 +124,17 @@ def _overlap(a: NDArray[Any], b: NDArray[Any]) -> bool:
     return np.may_share_memory(a, b, max_work=_OVERLAP_EFFORT)  # type: ignore[arg-type,unused-ignore]
 
 
-def _start(pointer: Pointer) -> int:
+def start_of(pointer: Pointer) -> int:
     array = pointer.array
     return array.address if isinstance(array, DeviceArray) else int(array.ctypes.data)
 
 
-def _aliases(pointers: list[Pointer]) -> Iterator[list[Pointer]]:
+def aliases(pointers: list[Pointer]) -> Iterator[list[Pointer]]:
     """Groups that get one buffer: equal views, and contiguous ones that overlap."""
     groups: dict[object, list[Pointer]] = {}
     run_start = run_end = 0
-    for pointer in sorted(pointers, key=_start):
-        array, start = pointer.array, _start(pointer)
+    for pointer in sorted(pointers, key=start_of):
+        array, start = pointer.array, start_of(pointer)
         key: object
         if isinstance(array, DeviceArray) or not array.size:
             key = "object", id(array)

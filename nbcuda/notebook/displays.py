@@ -13,6 +13,7 @@ from nbcuda.kernels import Kernel, KernelFamily, Module
 from nbcuda.notebook.outline import tree_html
 from nbcuda.notebook.profiles import comparison_html, estimate_html, profile_html
 from nbcuda.notebook.reports import report_html, trace_html
+from nbcuda.tuning import Tuning
 
 
 def _row(title: str, details: str) -> str:
@@ -38,6 +39,12 @@ def module_html(module: Module) -> str:
     return "".join(rows) or "<small>No kernels: nothing here is <code>__global__</code>.</small>"
 
 
+def tuning_html(tuning: Tuning) -> str:
+    from nbcuda.notebook import tunings  # matplotlib is slow to import
+
+    return tunings.as_html(tuning)
+
+
 def install(shell: Any) -> None:
     formatters = shell.display_formatter.formatters
     html, plain = formatters["text/html"], formatters["text/plain"]
@@ -50,5 +57,6 @@ def install(shell: Any) -> None:
     html.for_type(Comparison, comparison_html)
     html.for_type(Report, report_html)
     html.for_type(Trace, trace_html)
+    html.for_type(Tuning, tuning_html)
     plain.for_type(Occupancy, lambda value, printer, _: printer.text(str(value)))
     plain.for_type(ast.Node, lambda node, printer, _: printer.text(ast.dump(node)))

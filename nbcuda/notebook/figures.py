@@ -8,12 +8,13 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 # From Okabe and Ito's palette, which colour-blind readers can tell apart.
-BLUE, RED, ORANGE, PURPLE, GREEN, GREY = (
+BLUE, RED, ORANGE, PURPLE, GREEN, SKY, GREY = (
     "#0072b2",
     "#d55e00",
     "#e69f00",
     "#cc79a7",
     "#009e73",
+    "#56b4e9",
     "#777777",
 )
 
@@ -33,6 +34,14 @@ def tidy(axes: Axes) -> Axes:
     axes.tick_params(labelsize=8)
     axes.spines[["top", "right"]].set_visible(False)
     return axes
+
+
+def labelled(axes: Axes, title: str, x: str, y: str = "") -> Axes:
+    """Dollar signs stay as they are. A title with a fixed place is quicker to draw."""
+    axes.set_title(title, fontsize=9, parse_math=False, y=1)
+    axes.set_xlabel(x, fontsize=8, parse_math=False, labelpad=2)
+    axes.set_ylabel(y, fontsize=8, parse_math=False, labelpad=2)
+    return tidy(axes)
 
 
 def png(figure: Figure) -> bytes:

@@ -10,10 +10,10 @@ from matplotlib.ticker import EngFormatter, StrMethodFormatter
 
 from nbcuda.analysis.advice import Request
 from nbcuda.analysis.caches import LINE, SECTOR
+from nbcuda.analysis.peaks import peak_flops
 from nbcuda.analysis.profile import Profile
 from nbcuda.diagnostics import UnknownNameError
 from nbcuda.hardware import WARP_SIZE
-from nbcuda.hardware.rates import rates_of
 from nbcuda.notebook.figures import BLUE, RED, new_figure, tidy
 
 _FETCHED = "#fbe3d4"
@@ -92,15 +92,8 @@ def plot_request(axes: Axes, request: Request) -> Axes:
 def plot_roofline(axes: Axes, profile: Profile) -> Axes:
     """Against the peak of the precision that the kernel uses most."""
     gpu, estimate, flops = profile.gpu, profile.estimate, profile.metrics["flops"]
-    sm = gpu.capability
-    lanes = {
-        "fp32": sm.fp32_lanes_per_sm,
-        "fp64": sm.fp64_lanes_per_sm,
-        "fp16": 2 * sm.fp32_lanes_per_sm,
-        "tensor": rates_of(sm).tensor_fmas,
-    }
-    kind = max(lanes, key=lambda kind: profile.metrics[f"{kind}_flops"])
-    peak, bandwidth = 2e6 * lanes[kind] * gpu.sms * estimate.clock_mhz, gpu.dram_bytes_per_second
+    kind, peak = peak_flops(gpu, estimate.clock_mhz, profile.metrics)
+    bandwidth = gpu.dram_bytes_per_second
     l1_bandwidth = 1e6 * LINE * gpu.sms * estimate.clock_mhz
     levels = [
         ("DRAM", estimate.dram_bytes, bandwidth, "o", RED),
@@ -114,7 +107,7 @@ def plot_roofline(axes: Axes, profile: Profile) -> Axes:
         point = ([flops / size], [flops / estimate.seconds]) if size and flops else ([], [])
         traffic = f"{size / estimate.seconds / 1e9:,.0f} GB/s" if size else "no traffic"
         axes.plot(*point, marker, color=colour, label=f"{name}: {traffic}")
-    label = f"{kind.upper()} peak" + "; the kernel has no FLOPs" * (not flops)
+    label = f"{kind} peak" + "; the kernel has no FLOPs" * (not flops)
     axes.annotate(
         label, (ends[1], peak), (0, 3), textcoords="offset points", ha="right", fontsize=8
     )

@@ -31,6 +31,13 @@ CONTEXT = 0xC0DE
 CUDA = SimpleNamespace(
     **{n: int(v) for n, v in re.findall(r"\b(CU(?:DA)?_[A-Z_\d]+)\s*=\s*(\d+)\b", cuda_header())}
 )
+ATTRIBUTES = {
+    "MULTIPROCESSOR_COUNT": 10,
+    "CLOCK_RATE": 1_500_000,
+    "MEMORY_CLOCK_RATE": 7_000_000,
+    "GLOBAL_MEMORY_BUS_WIDTH": 128,
+    "L2_CACHE_SIZE": 1 << 21,
+}
 FAULTS = {
     engine.FaultKind.MISALIGNED: CUDA.CUDA_ERROR_MISALIGNED_ADDRESS,
     engine.FaultKind.ASSERT: CUDA.CUDA_ERROR_ASSERT,
@@ -114,7 +121,11 @@ class Driver:
         put(minor, c_int, 6)
 
     def cuDeviceGetAttribute(self, out, attribute):
-        put(out, c_int, {CUDA.CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: 10}[as_int(attribute)])
+        known = {getattr(CUDA, f"CU_DEVICE_ATTRIBUTE_{n}"): v for n, v in ATTRIBUTES.items()}
+        put(out, c_int, known[as_int(attribute)])
+
+    def cuDeviceGetPCIBusId(self, out):
+        ctypes.memmove(out, b"0000:01:00.0\0", 13)
 
     def cuDevicePrimaryCtxRetain(self, out):
         put(out, c_uint64, CONTEXT)

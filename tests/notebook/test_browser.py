@@ -48,6 +48,28 @@ __global__ void turn(const float* in, float* out, int n) {
     "turn[(16, 16), (32, 32)].sanitize(*x, 512)",
     "turn[(16, 16), (32, 32)].profile(*x, 512, gpu='T4')",
 ]
+EXPLORERS = [
+    "%load_ext nbcuda\nimport nbcuda, numpy as np\nx, runs = np.ones((2, 1024, 1024), 'f'), 0",
+    """%%cuda
+#define STEP 1
+__global__ void turn(const float* in, float* out, int n) {
+  int x = blockIdx.x * blockDim.x + threadIdx.x, y = blockIdx.y * blockDim.y + threadIdx.y;
+  if (x < n && y < n) out[x * n + y] = in[y * n + x];
+}
+__global__ void stall(const float* in, float* out, float a) {
+  while (blockDim.x == 640) {}
+  for (int i = blockIdx.x * blockDim.x + threadIdx.x; i < 1 << 20; i += gridDim.x * blockDim.x)
+    out[i] = a * in[i];
+}
+__global__ void hop(const float* in, float* out, float a) {
+  int i = blockIdx.x * blockDim.x + threadIdx.x;
+  if (i < 1 << 20) out[i] = a * in[i * STEP % (1 << 20)];
+}""",
+    "nbcuda.explore(turn, x[0], 0 * x[1], 1024, size=(1024, 1024), gpu='T4')",
+    "nbcuda.explore([stall, hop], *x, (0.0, 4.0), size=1 << 20, defines={'STEP': [3, 9]})",
+    "runs += 1; print('run', runs)",
+    "nbcuda.tune(hop, *x, 2, size=1 << 20, blocks=[32, 256, 2048], defines={'STEP': [1, 3, 9]})",
+]
 LANGUAGE = ["%load_ext nbcuda", SCALE.format("ptx"), SCALE.format("ast"), "m.ast", "%%cuda\n"]
 
 
@@ -68,7 +90,7 @@ def lab(chromium, tmp_path_factory):
     shutil.copy(LESSONS[0], folder / "lesson.ipynb")
     metadata = nbformat.read(LESSONS[0], 4).metadata
     books = {"endless": ENDLESS, "language": LANGUAGE, "program": ["%load_ext nbcuda", PROGRAM]}
-    books["analyses"] = ANALYSES
+    books |= {"analyses": ANALYSES, "explorers": EXPLORERS}
     for name, cells in books.items():
         book = new_notebook(cells=list(map(new_code_cell, cells)), metadata=metadata)
         nbformat.write(book, folder / f"{name}.ipynb")
@@ -120,34 +142,119 @@ def drag(page, slider, distance):
     page.mouse.up()
 
 
-def test_dragging_a_slider_adds_a_point(lab):
+class Explorer:
+    """The parts of an explorer on a page."""
+
+    def __init__(self, page, cell):
+        self.page = page
+        page.evaluate(f"jupyterapp.shell.currentWidget.content.scrollToItem({cell}, 'center')")
+        self.box = page.locator(f'[data-windowed-list-index="{cell}"] .nbcuda-explorer')
+        self.status, self.time = (
+            self.box.locator(".nbcuda-status"),
+            self.box.locator(".nbcuda-time"),
+        )
+        expect(self.time.locator("svg")).to_be_visible()
+
+    def slider(self, name):
+        return self.box.locator(".widget-slider", has_text=name)
+
+    def press(self, name, key, times=1):
+        for _ in range(times):
+            self.slider(name).locator(".noUi-handle").press(key)
+
+    def button(self, name):
+        return self.box.get_by_role("button", name=name)
+
+    def shoot(self, name):
+        expect(self.button("Cancel")).to_be_disabled()
+        self.page.wait_for_timeout(700)
+        self.box.screenshot(path=SCREENSHOTS / f"{name}.png")
+
+
+def has_no_errors(page):
+    return page.locator('[data-mime-type="application/vnd.jupyter.stderr"]').count() == 0
+
+
+def test_dragging_switching_the_gpu_and_sweeping(lab):
     page = lab("lesson")
     expect(page.get_by_text("tile 32:")).to_be_attached()
-    page.evaluate("jupyterapp.shell.currentWidget.content.scrollToItem(7, 'center')")
-    explorer = page.locator(".widget-vbox", has_text="the grid covers 1000000").first
-    status, picture = explorer.locator(".nbcuda-status"), explorer.locator("img")
-    expect(status).to_contain_text("add[3907, 256]")
-    block, grid = (
-        explorer.locator(".widget-slider", has_text=name) for name in ("block x", "grid x")
-    )
-
-    for distance in (-300, 40, 50):
-        before, text = picture.screenshot(), status.inner_text()
+    explorer = Explorer(page, 7)
+    status, block = explorer.status, explorer.slider("block x")
+    expect(status).to_contain_text(re.compile(r"add\[3907, 256\].*an estimate for A100"))
+    for distance in (-50, 40, 50):
+        before, text = explorer.time.inner_html(), status.inner_text()
         drag(page, block, distance)
         expect(status).not_to_have_text(text)
         threads = int(block.locator(".widget-readout").inner_text())
-        blocks = -(-1_000_000 // threads)
-        expect(status).to_contain_text(re.compile(rf"add\[{blocks}, {threads}\]: .* measured on"))
-        expect(grid.locator(".widget-readout")).to_have_text(str(blocks))
-        assert picture.screenshot() != before
-    explorer.screenshot(path=SCREENSHOTS / "explorer.png")
+        expect(status).to_contain_text(f"add[{-(-1_000_000 // threads)}, {threads}]")
+        expect(status).to_contain_text("measured on the CPU engine")
+        page.wait_for_timeout(500)
+        assert explorer.time.inner_html() != before
 
-    drag(page, grid, -40)
-    expect(status).to_contain_text("sum comes out differently")
-    explorer.locator("select").select_option(label="T4")
-    expect(status).to_contain_text("occupancy on T4")
-    page.screenshot(path=SCREENSHOTS / "lab.png")
-    assert page.locator('[data-mime-type="application/vnd.jupyter.stderr"]').count() == 0
+    explorer.box.get_by_label("GPU").select_option(label="RTX 3090")
+    expect(status).to_contain_text("an estimate for RTX 3090")
+    expect(explorer.slider("grid x").locator(".widget-readout")).to_have_text("auto")
+    explorer.button("Sweep").click()
+    expect(explorer.button("Cancel")).to_be_enabled()
+    explorer.shoot("explorer")
+    assert explorer.time.locator("use[style*='0072b2']").count() >= 32
+
+    page.context.grant_permissions(["clipboard-read", "clipboard-write"])
+    explorer.button("Copy").click()
+    copied = page.evaluate("navigator.clipboard.readText()")
+    assert copied == f"add[{-(-1_000_000 // threads)}, {threads}](a, b, sum, 1000000)"
+
+    drag(page, explorer.slider("grid x"), -90)
+    expect(status).to_contain_text("the grid covers only")
+    explorer.shoot("explorer-wrong")
+    explorer.button("Fastest").click()
+    expect(status).to_contain_text("an estimate for RTX 3090")
+    assert has_no_errors(page)
+
+
+def test_keys_an_impossible_block_cancelling_and_the_dark_theme(lab):
+    page = lab("explorers")
+    page.set_viewport_size({"width": 1280, "height": 800})
+    explorer = Explorer(page, 2)
+    explorer.button("Sweep").click()
+    expect(explorer.button("Cancel")).to_be_enabled()
+    explorer.shoot("explorer-2d")
+    explorer.press("block x", "ArrowRight", 3)
+    expect(explorer.status).to_contain_text("128 × 16 = 2048 threads, but the limit is 1024")
+    explorer.shoot("explorer-impossible")
+    explorer.press("block y", "ArrowLeft", 2)
+    expect(explorer.status).to_contain_text("(128, 4)]")
+
+    page.evaluate(
+        "jupyterapp.commands.execute('apputils:change-theme', {theme: 'JupyterLab Dark'})"
+    )
+    try:
+        expect(page.locator("body")).to_have_attribute("data-jp-theme-light", "false")
+        expect(page.locator("#jupyterlab-splash")).to_have_count(0)
+        explorer.shoot("explorer-dark")
+        ink = explorer.time.locator("svg").evaluate("svg => getComputedStyle(svg).fill")
+        assert ink.startswith(("rgb(255, 255, 255", "rgba(255, 255, 255"))
+    finally:
+        page.evaluate(
+            "jupyterapp.commands.execute('apputils:change-theme', {theme: 'JupyterLab Light'})"
+        )
+
+    endless = Explorer(page, 3)  # its sweep comes to a block with which it never ends
+    endless.button("Sweep").click()
+    expect(endless.button("Cancel")).to_be_enabled()
+    page.wait_for_timeout(1500)
+    page.evaluate("""jupyterapp.shell.currentWidget.content.activeCellIndex = 4;
+        void jupyterapp.commands.execute('notebook:run-cell')""")
+    expect(page.get_by_text("run 2")).to_be_attached()
+    expect(endless.button("Cancel")).to_be_enabled()
+    endless.button("Cancel").click()
+    expect(endless.button("Cancel")).to_be_disabled(timeout=20_000)
+    endless.shoot("explorer-compared")
+    page.evaluate("jupyterapp.shell.currentWidget.content.scrollToItem(5, 'center')")
+    page.locator(".jp-RenderedHTML", has_text="9 trials").screenshot(
+        path=SCREENSHOTS / "tuning.png"
+    )
+    assert has_no_errors(page)
 
 
 def test_the_interrupt_button_stops_an_endless_kernel(lab):

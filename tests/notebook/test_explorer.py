@@ -1,113 +1,130 @@
 import base64
+import threading
 
 import numpy as np
 import pytest
+from matplotlib.figure import Figure
 
 import nbcuda
-from nbcuda import Block, Grid
-from nbcuda.notebook import plots
-
-SOURCE = """
-__global__ void bump(float* x, int n) { int i = blockIdx.x * blockDim.x + threadIdx.x; if (i < n) x[i]++; }
-__global__ void strided(float* x, int n) {
-  for (int i = blockIdx.x * blockDim.x + threadIdx.x; i < n; i += gridDim.x * blockDim.x) x[i]++;
-}
-__global__ void staged(float* x, int n) {
-  extern __shared__ float s[];
-  s[threadIdx.x] = 1; __syncthreads();
-  if (n < 0) x[threadIdx.x] = s[0];
-}
-"""
-N = 5000
+from nbcuda import Block, Grid, plots
+from nbcuda.tuning.bench import Bench
+from tests.tuning.kernels import N, data, module
 
 
-@pytest.fixture(scope="module")
-def module(device):
-    return nbcuda.compile(SOURCE, device=device)
+def explore(name="bump", **options):
+    return nbcuda.explore(module()[name], data(), N, **{"size": N} | options)
 
 
-def explore(kernel, **options):
-    return nbcuda.explore(kernel, np.zeros(N, np.float32), N, **{"size": N} | options)
+def slider(explorer, name):
+    return explorer._controls.sliders[name]
 
 
-def bundle(explorer):
-    return explorer._repr_mimebundle_()
-
-
-def test_the_grid_follows_the_block_and_arguments_stay(module):
-    x = np.zeros(N, np.float32)
-    explorer = nbcuda.explore(module["bump"], x, N, size=N)
-    before = bundle(explorer)["image/png"]
-    explorer.block = 48
-    explorer.children[0].children[0].value = 1024
+def test_the_grid_follows_the_block_and_arguments_stay(device):
+    numbers, kernel = data(), module(device)["bump"]
+    explorer = nbcuda.explore(kernel, n=N, x=numbers, size=N)
+    explorer.block = 40
+    slider(explorer, "block x").value = 1024
     taken = [(point.block, point.grid) for point in explorer.history]
-    assert taken == [(Block(256), Grid(20)), (Block(48), Grid(105)), (Block(1024), Grid(5))]
+    assert taken == [(Block(256), Grid(20)), (Block(40), Grid(125)), (Block(1024), Grid(5))]
     assert (explorer.block, explorer.grid) == taken[-1]
-    assert all(point.seconds > 0 and not point.warning for point in explorer.history)
-    assert explorer.history[1].occupancy == module["bump"].occupancy(48)
-    assert bundle(explorer)["image/png"] != before
-    assert not x.any()
+    assert all(p.seconds > 0 and p.is_estimate == (device == "cpu") for p in explorer.history)
+    assert explorer.history[1].occupancy == kernel.occupancy(40)
+    assert explorer.code == "bump[5, 1024](numbers, 5000)"
+    assert np.array_equal(numbers, data())
 
-
-def test_a_grid_that_changes_the_result_is_marked(module):
-    for name, differs in (("bump", True), ("strided", False)):
-        explorer = explore(module[name])
-        explorer.grid = 3
-        explorer.block = 64
-        assert [point.grid for point in explorer.history] == [Grid(20), Grid(3), Grid(3)]
-        assert ("x comes out differently" in bundle(explorer)["text/plain"]) == differs
-
-
-def test_an_impossible_setting_explains_itself(module):
-    explorer = explore(module["bump"], size=(100, 50))
-    assert (explorer.block, explorer.grid) == (Block(16, 16), Grid(7, 4))
-    explorer.block = (64, 64)
-    assert explorer.history[-1].seconds is None
-    assert "4096 threads" in bundle(explorer)["text/plain"]
-    explorer.block = (8, 8)
-    assert explorer.history[-1].error is None
-
-
-def test_shared_memory_can_follow_the_block_and_faults_stay_text():
-    staged = nbcuda.compile(SOURCE, name="<b>cell</b>")["staged"]
-    explorer = explore(staged, shared=lambda block: 4 * block.size, block=64, gpu="t4")
-    explorer.block = 512
-    assert [(p.shared, p.error, p.occupancy.gpu) for p in explorer.history] == [
-        (256, None, "T4"),
-        (2048, None, "T4"),
-    ]
-    explorer = explore(staged, shared=256)
-    assert "writes s[64]" in explorer.history[0].error
-    assert "&lt;b&gt;cell" in explorer.children[-1].value
-
-
-def test_it_has_a_picture_and_labelled_times_where_widgets_do_not_run(module):
-    shown = bundle(explore(module["bump"]))
+    explorer.gpu = "T4"
+    shown = explorer._repr_mimebundle_()
     assert base64.b64decode(shown["image/png"]).startswith(b"\x89PNG")
-    assert f"measured on {module.device.name}" in shown["text/plain"]
+    assert "an estimate for T4" in shown["text/plain"]
+    assert f"measured on {kernel.device.name}" in shown["text/plain"]
     assert "application/vnd.jupyter.widget-view+json" in shown
 
 
-def test_the_plot_holds_the_measured_points(module):
-    explorer = explore(module["bump"])
-    explorer.block = 64
-    axes = plots.plot_time(plots.Figure().subplots(), explorer.history, lambda p: p.block.size)
-    drawn = [tuple(line.get_xydata()[0]) for line in axes.lines]
-    assert drawn == [(point.block.size, point.seconds) for point in explorer.history]
+def test_a_grid_that_leaves_elements_out_is_never_the_best():
+    for name, is_wrong in (("bump", True), ("strided", False)):
+        explorer = explore(name, block=1)
+        explorer.block, explorer.grid = 1024, 4
+        assert ("covers only 4,096 of 5,000" in explorer._text) == is_wrong
+        assert (explorer.history[-1].seconds is None) == is_wrong
+        assert not explorer.best.error
+        explorer.grid = None
+        assert explorer.grid == Grid(5)
 
 
-def test_wrong_arguments_are_refused_at_once(module):
+def test_impossible_settings_explain_themselves_as_text():
+    explorer = explore("sum", shared=1024)
+    explorer.block = (64, 64)
+    assert "4096 threads" in explorer._text
+    assert slider(explorer, "block y").layout.display is None
+    explorer.block = 512
+    assert "writes s[256]" in explorer.history[-1].error
+    assert "&lt;b&gt;cell" in explorer._status.value
+    explorer.set({"shared bytes": 2048})
+    assert not explorer.history[-1].error
+    explorer.set({"shared bytes": 100_000})
+    explorer.gpu = "T4"
+    assert "on T4, 0 static + 100000 dynamic" in explorer._text
+
+
+def test_it_starts_at_the_block_that_the_kernel_assumes():
+    assert explore("fixed").block == Block(128)
+
+
+def test_defines_scalars_and_several_kernels():
+    kernels = [module()["fixed"], module()["strided"]]
+    options = {"defines": {"BLOCK": [64, 128]}, "block": lambda BLOCK: BLOCK}
+    explorer = nbcuda.explore(kernels, data(), [100, N], size=lambda n: n, **options)
+    explorer.set({"BLOCK": 64})
+    explorer.set({"n": N})
+    taken = [(p.kernel, p.block.x, p.grid.x, p.error) for p in explorer.history]
+    assert taken == [
+        (k, *s, None) for s in [(128, 1), (64, 2), (64, 79)] for k in ("fixed", "strided")
+    ]
+
+
+def test_a_sweep_fills_the_plot_with_the_estimates():
+    explorer = explore(gpu="T4")
+    explorer.sweep()
+    points = sorted(explorer.history, key=lambda point: point.block)
+    assert [point.block.x for point in points] == list(range(32, 1025, 32))
+    assert points[3].seconds == module()["bump"].over(N, 128).estimate(data(), N, gpu="T4").seconds
+    axes = plots.plot_time(Figure().subplots(), points)
+    assert axes.lines[0].get_xydata().tolist() == [[p.block.x, p.seconds] for p in points]
+    assert explorer.best.seconds == min(point.seconds for point in points)
+
+
+def test_the_plots_of_a_point():
+    (point,) = explore(gpu="T4", block=96, shared=20_000).history
+    axes = plots.plot_occupancy(Figure().subplots(), point, "shared")
+    assert axes.lines[1].get_xydata().tolist() == [[20_000 / 1024, 9 / 32]]  # 3 blocks in 64 KiB
+    assert axes.get_title().endswith("the limit")
+    assert (
+        "53 blocks, 3 to an SM:\n0.44 waves"
+        in plots.plot_waves(axes.figure.subplots(), point).get_title()
+    )
+    bars = plots.plot_throughput(Figure().subplots(), point).patches
+    assert bars[1].get_width() == pytest.approx(8 * N / point.seconds / 320.1e9)
+
+
+def test_moves_made_meanwhile_are_dropped_and_an_endless_launch_is_stopped(monkeypatch):
+    explorer, started, real = explore("stall"), threading.Event(), Bench.run
+    monkeypatch.setattr(Bench, "run", lambda *a, **k: started.set() or real(*a, **k))
+    slider(explorer, "block x").value = 64
+    started.wait()
+    with explorer._errands._changed:  # so that the moves come while it is busy
+        for threads in (96, 128, 160):
+            slider(explorer, "block x").value = threads
+    assert [point.block.x for point in explorer.history] == [256, 160]
+
+
+def test_mistakes_are_refused_at_once():
     with pytest.raises(nbcuda.LaunchError, match="astype"):
-        nbcuda.explore(module["bump"], np.zeros(N), N, size=N)
-
-
-def test_arguments_by_keyword(module):
-    explorer = nbcuda.explore(module["bump"], n=N, x=np.zeros(N, np.float32), size=N)
-    assert explorer.history[0].timing
-
-
-def test_another_gpu_before_any_point(module):
-    explorer = explore(module["bump"], shared=-1)
-    explorer._gpu.value = "T4"
-    assert not explorer.history
-    assert "must be between" in bundle(explorer)["text/plain"]
+        nbcuda.explore(module()["bump"], np.zeros(N), N, size=N)
+    with pytest.raises(nbcuda.LaunchError, match="must be between"):
+        explore(shared=-1)
+    with pytest.raises(nbcuda.LaunchError, match="no slider called 'TILE'"):
+        explore().set({"TILE": 1})
+    explorer = explore(shared=lambda block: 1024 // abs(block.x - 48))
+    slider(explorer, "block x").value = 48
+    assert len(explorer.history) == 1
+    assert "ZeroDivisionError" in explorer._text

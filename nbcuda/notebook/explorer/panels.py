@@ -1,0 +1,110 @@
+"""The explorer's plots, as SVG that takes its ink from the notebook's theme."""
+
+import io
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from html import escape
+from typing import Any
+
+import ipywidgets
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from nbcuda.notebook.figures import new_figure, png
+
+# Width and height, then the margins on the left and the right, in inches.
+_TOP, _BOTTOM = (2.6, 1.8)
+_SIZES = {
+    "time": (4.4, _TOP, 0.72, 0.1),
+    "waves": (2.9, _TOP, 0.6, 0.15),
+    "throughput": (2.7, _TOP, 0.15, 0.2),
+    "block": (3.33, _BOTTOM, 0.55, 0.25),
+    "registers": (3.33, _BOTTOM, 0.55, 0.25),
+    "shared": (3.33, _BOTTOM, 0.55, 0.25),
+}
+_STYLE = "width: 100%; display: block; fill: currentColor; stroke-linejoin: round"
+
+
+@dataclass(frozen=True)
+class Drawing:
+    draw: Callable[[Axes], object] | None  # None leaves the panel blank
+    content: object  # equal for equal pictures
+    kind: object = None  # the axes are made afresh when this changes
+
+
+class Panel(ipywidgets.HTML):  # type: ignore[misc]
+    """It keeps its axes, since making them takes longer than drawing on them."""
+
+    def __init__(self, name: str) -> None:
+        self._size = width, *_ = _SIZES[name]
+        layout = {"flex": f"{width} 1 {round(72 * width)}px", "margin": "0", "min_width": "0"}
+        super().__init__(layout=layout | {"max_width": f"{round(125 * width)}px"})
+        self.add_class(f"nbcuda-{name}")
+        self._axes: Axes | None = None
+        self.drawing = Drawing(None, None)
+
+    def show(self, drawing: Drawing) -> None:
+        before, self.drawing = self.drawing, drawing
+        if (drawing.content, drawing.kind) == (before.content, before.kind):
+            return
+        if not drawing.draw:
+            self.layout.visibility = "hidden"  # it keeps its room, so that nothing jumps
+            return
+        if not self._axes or drawing.kind != before.kind:
+            self._axes = self._new_axes()
+        axes = self._axes
+        for artist in [
+            *axes.lines,
+            *axes.collections,
+            *axes.patches,
+            *axes.texts,
+            axes.get_legend(),
+        ]:
+            if artist:
+                artist.remove()
+        axes.containers.clear()
+        drawing.draw(axes)
+        self.value, self.layout.visibility = _svg(axes), None
+
+    def _new_axes(self) -> Axes:
+        width, height, left, right = self._size
+        bottom, top = 0.45, 0.5 if height == _TOP else 0.35
+        place = (
+            left / width,
+            bottom / height,
+            1 - (left + right) / width,
+            1 - (bottom + top) / height,
+        )
+        return Figure(figsize=(width, height), facecolor="none").add_axes(place, facecolor="none")
+
+
+def _svg(axes: Axes) -> str:
+    text = io.StringIO()
+    axes.figure.canvas.print_figure(text, format="svg", facecolor="none", bbox_inches=None)
+    whole = re.search(r'<svg .*?(viewBox="[^"]*").*?</defs>(.*)', text.getvalue(), re.DOTALL)
+    assert whole
+    body = re.sub(r"<!--.*?-->", "", whole[2], flags=re.DOTALL).replace("#000000", "currentColor")
+    label = escape(axes.get_title().replace("\n", " "))
+    return f'<svg {whole[1]} role="img" aria-label="{label}" style="{_STYLE}">{body}'
+
+
+class Panels(ipywidgets.VBox):  # type: ignore[misc]
+    def __init__(self) -> None:
+        self._panels = {name: Panel(name) for name in _SIZES}
+        panels, wrap = list(self._panels.values()), {"flex_flow": "row wrap"}
+        super().__init__([ipywidgets.HBox(row, layout=wrap) for row in (panels[:3], panels[3:])])
+
+    def show(self, drawings: Mapping[str, Drawing], between: Callable[[], None]) -> None:
+        for name, drawing in drawings.items():
+            self._panels[name].show(drawing)
+            between()
+
+    def png(self) -> bytes:
+        figure = new_figure(10, _TOP + _BOTTOM + 0.2)
+        rows: Any = figure.subfigures(2, 1, height_ratios=(_TOP, _BOTTOM))
+        widths = [width for width, *_ in _SIZES.values()]
+        places = [*rows[0].subplots(1, 3, width_ratios=widths[:3]), *rows[1].subplots(1, 3)]
+        for axes, panel in zip(places, self._panels.values(), strict=True):
+            (panel.drawing.draw or Axes.set_axis_off)(axes)
+        return png(figure)

@@ -1,0 +1,55 @@
+"""One setting of the explorer's sliders, and all that the plots show of it."""
+
+from collections import Counter
+from dataclasses import dataclass, replace
+
+from nbcuda.analysis import Occupancy, limits, metrics
+from nbcuda.analysis.estimate import Estimate
+from nbcuda.analysis.peaks import Throughput, throughputs
+from nbcuda.diagnostics import CompileError
+from nbcuda.hardware import Gpu, Resources
+from nbcuda.tuning import Trial
+from nbcuda.tuning.bench import Bench, Run
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class Point(Trial):
+    """Its time is measured if `gpu` is the one that ran it, and is otherwise an estimate."""
+
+    gpu: Gpu
+    resources: Resources | None = None
+    occupancy: Occupancy | None = None
+    estimate: Estimate | None = None
+    throughputs: tuple[Throughput, ...] = ()
+    limit: str | None = None  # in one sentence
+
+    @property
+    def measured(self) -> Trial:
+        """With the time on the device that ran it."""
+        seconds = self.timing.median if self.timing and not self.error else None
+        device = self.timing.device if self.timing else self.device
+        return replace(self, device=device, is_estimate=False, seconds=seconds)
+
+
+def point_of(bench: Bench, run: Run, gpu: Gpu) -> Point:
+    trial, estimate = bench.judge(run, gpu)
+    is_real = bench.device.id != "cpu" and gpu == bench.device.gpu
+    if is_real:
+        trial = bench.judge(run, None)[0]
+    point = Point(**vars(trial), gpu=gpu, estimate=estimate)
+    if not run.launch:
+        return point
+    kernel = run.launch.kernel
+    try:
+        occupancy = kernel.occupancy(point.block, point.shared, gpu)
+    except CompileError:  # for that GPU; the trial says so
+        return point
+    point = replace(point, resources=kernel.resources(gpu), occupancy=occupancy)
+    if not (estimate and run.seen and point.seconds):
+        return point
+    counts = metrics.scaled(sum(metrics.metrics_by_line(run.seen).values(), Counter()), run.seen)
+    return replace(
+        point,
+        throughputs=throughputs(gpu, counts, estimate.dram_bytes, point.seconds),
+        limit=limits.sentence(estimate, gpu, point.block),
+    )

@@ -1,0 +1,74 @@
+"""The words under the explorer's sliders."""
+
+from collections.abc import Sequence
+from html import escape
+
+from nbcuda.analysis.units import format_seconds
+from nbcuda.notebook.explorer.points import Point
+from nbcuda.notebook.figures import RED
+
+_BOX = "line-height: 1.5; min-height: 4.6em; margin: 4px 0"
+_COPY = "navigator.clipboard.writeText(this.previousElementSibling.textContent)"
+_VERDICTS = {
+    "constraints": "cannot launch",
+    "compile": "does not compile",
+    "runtime": "faults",
+    "timeout": "does not finish",
+    "correctness": "gives a different result",
+}
+
+
+def _headline(point: Point) -> str:
+    if point.seconds is None:
+        return _VERDICTS[point.failure or "runtime"]
+    return f"{format_seconds(point.seconds)}, {point.basis}"
+
+
+def _aside(point: Point) -> str:
+    if point.seconds is None:
+        return ""
+    if not point.is_estimate:
+        return f"the model says {format_seconds(point.estimate.seconds)}" if point.estimate else ""
+    assert point.timing
+    return f"{format_seconds(point.timing.median)} measured on {point.timing.device}"
+
+
+def as_text(points: Sequence[Point], focus: Point, notes: Sequence[str]) -> str:
+    lines = ["; ".join(filter(None, [f"{p.code}: {_headline(p)}", _aside(p)])) for p in points]
+    details = [focus.error or focus.limit, str(focus.occupancy or ""), *notes]
+    return "\n".join([*lines, *filter(None, details)])
+
+
+def as_html(points: Sequence[Point], focus: Point, notes: Sequence[str]) -> str:
+    lines = [
+        f"<div><code>{escape(point.code)}</code> &nbsp;<b>{escape(_headline(point))}</b> &nbsp;"
+        f'<span style="opacity: 0.7">{escape(_aside(point))}</span></div>'
+        for point in points
+    ]
+    lines.append(
+        _problem(focus.error) if focus.error else f"<div>{escape(focus.limit or '')}</div>"
+    )
+    if focus.occupancy and not focus.error:
+        lines.append(f'<div style="opacity: 0.7">{escape(str(focus.occupancy))}</div>')
+    return boxed("".join([*lines, *map(_problem, notes)]))
+
+
+def boxed(html: str) -> str:
+    return f'<div class="nbcuda-status" role="status" style="{_BOX}">{html}</div>'
+
+
+def error_html(text: str) -> str:
+    return boxed(_problem(text))
+
+
+def _problem(text: str) -> str:
+    font = "font-family: monospace; " * ("\n" in text)
+    style = f"{font}white-space: pre-wrap; border-left: 3px solid {RED}; padding-left: 8px"
+    return f'<div style="{style}">{escape(text)}</div>'
+
+
+def code_html(code: str) -> str:
+    return (
+        f'<code class="nbcuda-code" style="user-select: all">{escape(code)}</code>'
+        f'<button class="jupyter-button" style="margin-left: 8px" onclick="{_COPY}">Copy</button>'
+    )

@@ -1,0 +1,299 @@
+"""The explorer itself."""
+
+import base64
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import ipywidgets
+
+from nbcuda.diagnostics import Error, LaunchError
+from nbcuda.engine import abi
+from nbcuda.hardware import GPUS, Block, Gpu, Grid, ShapeLike, find_gpu
+from nbcuda.kernels import Kernel
+from nbcuda.notebook import plots
+from nbcuda.notebook.explorer import status
+from nbcuda.notebook.explorer.controls import SHAPE, Controls
+from nbcuda.notebook.explorer.errands import Errands
+from nbcuda.notebook.explorer.panels import Drawing, Panels
+from nbcuda.notebook.explorer.points import Point
+from nbcuda.notebook.explorer.study import AUTO, BLOCK, GRID, Choice, Study
+
+
+@dataclass(frozen=True)
+class _Wish:
+    """All the controls at one moment."""
+
+    choice: Choice
+    gpu: Gpu
+    against: str
+    focus: int  # the kernel that the details are about
+    shows_measured: bool
+
+
+class Explorer(ipywidgets.VBox):  # type: ignore[misc]
+    """A slider's move is worked out in the background. Python's own calls wait for their result."""
+
+    _ipython_display_ = None  # ipywidgets 7 would use it, and leave out the picture
+
+    def __init__(
+        self,
+        study: Study,
+        controls: Controls,
+        kernels: Sequence[Kernel],
+        gpu: Gpu,
+        names: Sequence[str],
+    ) -> None:
+        self._study, self._controls, self._kernels = study, controls, kernels
+        self._names = names  # of the arguments, for the code
+        self._history: list[Point] = []
+        self._errands, self._is_setting, self._text = Errands(self._show_error), False, ""
+        gpu, device = gpu if gpu.max_clock_mhz else find_gpu(abi.GPU), kernels[0].device
+        self._gpus = {known.name: known for known in (*GPUS, gpu)}
+        if device.id != "cpu":
+            self._gpus = {f"{device.name} (measured)": device.gpu} | {
+                name: known for name, known in self._gpus.items() if known != device.gpu
+            }
+        controls.fit(gpu)
+        controls.on_move = self._moved
+        self._gpu = self._menu("GPU", list(self._gpus.items()), gpu)
+        first = controls.shown[controls.shown[0] == SHAPE and len(kernels) > 1]
+        first = next(iter(study.choices), first) if callable(study.block) else first
+        self._against = self._menu("time against", controls.shown, first)
+        self._focus = self._menu("details of", [(k.name, n) for n, k in enumerate(kernels)], 0)
+        self._measured = ipywidgets.Checkbox(
+            description="plot the CPU's time", indent=False, layout={"width": "auto"}
+        )
+        self._measured.observe(self._changed, "value")
+        self._progress = ipywidgets.IntProgress(
+            layout={"flex": "1 1 0", "min_width": "0", "visibility": "hidden"}
+        )
+        self._cancel = _button("Cancel", "Stop the sweep", lambda: self._start(self._redraw))
+        self._cancel.disabled = True
+        sweep = _button("Sweep", "Try each stop of the plotted slider", self._start_sweep)
+        fastest = _button("Fastest", "Go to the fastest setting so far", self._go_to_fastest)
+        self._status, self._code, self._panels = ipywidgets.HTML(), ipywidgets.HTML(), Panels()
+        row = [self._gpu, self._against, *[self._focus] * (len(kernels) > 1)]
+        row += [sweep, self._cancel, fastest, self._progress]
+        last = [self._code, *[self._measured] * (device.id == "cpu")]
+        wrap = {"flex_flow": "row wrap"}
+        rows = ipywidgets.HBox(row, layout=wrap), self._status, self._panels
+        foot = ipywidgets.HBox(last, layout=wrap | {"justify_content": "space-between"})
+        super().__init__([controls.box, *rows, foot], layout={"max_width": "1100px"})
+        self.add_class("nbcuda-explorer")
+        self._run(self._take)
+
+    def _menu(self, name: str, options: Sequence[Any], value: Any) -> Any:
+        look = {"style": {"description_width": "7em"}, "layout": {"width": "auto"}}
+        menu = ipywidgets.Dropdown(options=options, value=value, description=name, **look)
+        menu.observe(self._changed, "value")
+        return menu
+
+    @property
+    def block(self) -> Block:
+        return self._study.setting(self._controls.choice).block
+
+    @block.setter
+    def block(self, shape: ShapeLike) -> None:
+        if callable(self._study.block):
+            raise LaunchError("this explorer's block follows its defines; move those instead")
+        self.set(dict(zip(BLOCK, Block.of(shape), strict=True)))
+
+    @property
+    def grid(self) -> Grid:
+        return self._study.setting(self._controls.choice).grid
+
+    @grid.setter
+    def grid(self, shape: ShapeLike | None) -> None:
+        """None lets it follow the block again."""
+        sides = [AUTO] * 3 if shape is None else Grid.of(shape)
+        self.set(dict(zip(GRID, sides, strict=True)))
+
+    @property
+    def gpu(self) -> str:
+        return str(self._gpu.value.name)
+
+    @gpu.setter
+    def gpu(self, name: str) -> None:
+        gpu = next((g for g in self._gpus.values() if g.name == name), None) or find_gpu(name)
+        with self._quietly():
+            self._gpu.value = gpu
+        self._controls.fit(gpu)
+        self._run(self._redraw)
+
+    @property
+    def history(self) -> list[Point]:
+        """The points taken, in order."""
+        self._wait(self._errands.wait)
+        return list(self._history)
+
+    @property
+    def best(self) -> Point | None:
+        """The fastest launch so far that gives the right result."""
+        self._wait(self._errands.wait)
+        found = self._study.fastest(self._controls.choice, self._gpu.value, self._focus.value)
+        return found[1] if found else None
+
+    @property
+    def code(self) -> str:
+        """The present launch, as Python."""
+        return self._spell(self._wish())
+
+    def set(self, values: Choice) -> None:
+        """Moves sliders, by their labels."""
+        if unknown := [name for name in values if name not in self._controls.sliders]:
+            known = ", ".join(self._controls.sliders)
+            raise LaunchError(f"there is no slider called {unknown[0]!r}; there are {known}")
+        self._controls.set(values)
+        self._follow(next(iter(values), self._against.value))
+        self._run(self._take)
+
+    def sweep(self) -> None:
+        """Tries each stop of the slider that time is plotted against."""
+        self._run(partial(self._sweep, self._controls.sweep(self._against.value)))
+
+    @contextlib.contextmanager
+    def _quietly(self) -> Iterator[None]:
+        self._is_setting = True
+        try:
+            yield
+        finally:
+            self._is_setting = False
+
+    def _follow(self, slider: str) -> None:
+        """Time is plotted against the slider that moved last."""
+        shown, against = self._controls.shown, self._against.value
+        is_map = SHAPE in shown and len(self._kernels) == 1 and against not in BLOCK
+        against = SHAPE if slider in BLOCK[:2] and (is_map or against == SHAPE) else slider
+        with self._quietly(), self._against.hold_sync():
+            if list(self._against.options) != shown:
+                self._against.options = shown
+            self._against.value = against if against in shown else shown[0]
+
+    def _moved(self, slider: str) -> None:
+        self._follow(slider)
+        self._start(self._take)
+
+    def _changed(self, change: Any) -> None:
+        if not self._is_setting:
+            if change.owner is self._gpu:
+                self._controls.fit(change.new)
+            self._start(self._redraw if self._study.has(self._controls.choice) else self._take)
+
+    def _start_sweep(self) -> None:
+        self._start(partial(self._sweep, self._controls.sweep(self._against.value)))
+
+    def _go_to_fastest(self) -> None:
+        if found := self._study.fastest(self._controls.choice, self._gpu.value, self._focus.value):
+            self._controls.set(found[0])
+            self._start(self._take)
+
+    def _wish(self) -> _Wish:
+        menus = self._gpu, self._against, self._focus, self._measured
+        return _Wish(self._controls.choice, *(menu.value for menu in menus))
+
+    def _start(self, job: Callable[[_Wish], None]) -> None:
+        self._errands.start(partial(job, self._wish()))
+
+    def _run(self, job: Callable[[_Wish], None]) -> None:
+        self._wait(partial(self._errands.run, partial(job, self._wish())))
+
+    def _wait(self, wait: Callable[[], None]) -> None:
+        try:
+            wait()
+        except KeyboardInterrupt:
+            self._start(self._redraw)
+            raise
+
+    # The rest runs in the background.
+
+    @contextlib.contextmanager
+    def _busy(self, steps: int) -> Iterator[None]:
+        self._progress.max, self._progress.value = steps, 0
+        self._cancel.disabled, self._progress.layout.visibility = False, None
+        try:
+            yield
+        finally:
+            self._cancel.disabled, self._progress.layout.visibility = True, "hidden"
+
+    def _take(self, wish: _Wish) -> None:
+        with self._busy(1):
+            self._history += self._study.take(wish.choice, wish.gpu)
+        self._redraw(wish)
+
+    def _sweep(self, choices: Sequence[Choice], wish: _Wish) -> None:
+        with self._busy(len(choices)):
+            for choice in [wish.choice, *choices]:
+                if not self._study.has(choice):
+                    self._history += self._study.take(choice, wish.gpu)
+                    self._panels.show({"time": self._time(wish)}, self._errands.check)
+                self._progress.value += choice is not wish.choice
+        self._redraw(wish)
+
+    def _redraw(self, wish: _Wish) -> None:
+        self._code.value = status.code_html(self._spell(wish))
+        if not self._study.has(wish.choice):
+            self._text = "Stopped. Move a slider to go on."
+            self._status.value = status.boxed(self._text)
+            return
+        points = self._study.take(wish.choice, wish.gpu)
+        point, kernel = points[wish.focus], self._kernels[wish.focus]
+        notes = [f"{kernel.name} is out of date: {why}" for why in [kernel.staleness.reason] if why]
+        self._text = status.as_text(points, point, notes)
+        self._status.value = status.as_html(points, point, notes)
+        self._panels.show({"time": self._time(wish)} | _details(point), self._errands.check)
+
+    def _time(self, wish: _Wish) -> Drawing:
+        is_map = wish.against == SHAPE
+        tried = self._study.along(BLOCK[:2] if is_map else [wish.against], wish.choice, wish.gpu)
+        kept = [
+            (choice == wish.choice, point.measured if wish.shows_measured else point)
+            for choice, points in tried
+            for point in ([points[wish.focus]] if is_map else points)
+        ]
+        trials, current = [t for _, t in kept], [trial for is_now, trial in kept if is_now]
+        draw: Callable[..., object] = partial(plots.plot_time, against=wish.against)
+        draw = partial(plots.plot_heat_map if is_map else draw, trials=trials, current=current)
+        return Drawing(draw, (wish, len(trials)), wish.against)
+
+    def _spell(self, wish: _Wish) -> str:
+        return self._study.spell(wish.choice, wish.focus, self._names)
+
+    def _show_error(self, error: Exception) -> None:
+        self._text = str(error) if isinstance(error, Error) else f"{type(error).__name__}: {error}"
+        self._status.value = status.error_html(self._text)
+
+    def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
+        """With a picture and text for GitHub and nbconvert, where widgets do not run."""
+        self._wait(self._errands.wait)
+        view = {"version_major": 2, "version_minor": 0, "model_id": self.model_id}
+        return {
+            "application/vnd.jupyter.widget-view+json": view,
+            "image/png": base64.b64encode(self._panels.png()).decode(),
+            "text/plain": self._text,
+        }
+
+
+def _details(point: Point) -> dict[str, Drawing]:
+    fits = point.occupancy and point.occupancy.blocks_per_sm and point.failure != "constraints"
+    held = point.gpu, point.occupancy, point.resources, point.block.size, point.shared
+    drawings: dict[str, tuple[Callable[..., object], object]] = {
+        "waves": (plots.plot_waves, fits and (*held, point.grid)),
+        "throughput": (plots.plot_throughput, point.throughputs),
+        **{
+            against: (partial(plots.plot_occupancy, against=against), point.occupancy and held)
+            for against in ("block", "registers", "shared")
+        },
+    }
+    return {
+        name: Drawing(partial(plot, point=point) if content else None, content)
+        for name, (plot, content) in drawings.items()
+    }
+
+
+def _button(label: str, tooltip: str, action: Callable[[], None]) -> Any:
+    button = ipywidgets.Button(description=label, tooltip=tooltip, layout={"width": "auto"})
+    button.on_click(lambda _: action())
+    return button

@@ -1,0 +1,70 @@
+"""A copy of a launch's arguments, in which arrays that overlap still do, even once pickled."""
+
+import copy
+import hashlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nbcuda.devices import Bytes
+from nbcuda.kernels.arrays import as_bytes
+from nbcuda.kernels.signature import Signature
+from nbcuda.kernels.transfer import aliases, start_of
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class _View:
+    storage: Bytes
+    offset: int
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+
+    def __deepcopy__(self, memo: object) -> NDArray[Any]:
+        return np.ndarray(self.shape, self.dtype, self.storage, self.offset)
+
+    def __repr__(self) -> str:
+        return f"{self.dtype}{list(self.shape)}"
+
+
+@dataclass(frozen=True, eq=False)
+class Arguments:
+    _values: dict[str, Any]
+    _storages: list[Bytes]
+
+    @classmethod
+    def of(cls, signature: Signature, args: tuple[Any, ...]) -> "Arguments":
+        views: dict[int, Any] = {}
+        storages = []
+        for group in aliases(signature.bind(args, {}).pointers):
+            start = min(map(start_of, group))
+            storage = np.zeros(max(start_of(p) + p.array.nbytes for p in group) - start, np.uint8)
+            for pointer in group:
+                array, offset = pointer.array, start_of(pointer) - start
+                storage[offset : offset + array.nbytes] = as_bytes(np.asarray(array))
+                views[id(array)] = _View(storage, offset, array.shape, array.dtype)
+            storages.append(storage)
+        names = (param.name for param in signature.params)
+        return cls(dict(zip(names, copy.deepcopy(args, views), strict=True)), storages)
+
+    def values(self) -> dict[str, Any]:
+        """By parameter. The arrays are not copied again."""
+        return copy.deepcopy(self._values)
+
+    def spell(self, scalars: Mapping[str, Any], names: Sequence[str]) -> str:
+        """Numbers as they are, and the rest by name."""
+        pairs = zip(names, {**self._values, **scalars}.values(), strict=True)
+        return ", ".join(str(v) if isinstance(v, Real | None) else name for name, v in pairs)
+
+    @property
+    def outline(self) -> str:
+        """The scalars, and the arrays' shapes."""
+        plain = {n: v.item() if isinstance(v, np.generic) else v for n, v in self._values.items()}
+        return repr(plain)
+
+    @property
+    def digests(self) -> list[str]:
+        return sorted(hashlib.sha256(storage.data).hexdigest() for storage in self._storages)

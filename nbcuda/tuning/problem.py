@@ -1,0 +1,85 @@
+"""All that a trial needs, in a form that can travel to another process."""
+
+import itertools
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from nbcuda.devices import Device, get_device
+from nbcuda.diagnostics import CompileError, LaunchError
+from nbcuda.hardware import Gpu
+from nbcuda.kernels import DeviceArray, Kernel, KernelFamily
+from nbcuda.kernels.variants import Recipe, Value
+from nbcuda.tuning.arguments import Arguments
+from nbcuda.tuning.trials import Setting
+
+TIMEOUT = 60
+_MOST_TRIED = 16
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    recipe: Recipe
+    arguments: Arguments
+    device_id: str | None  # None for each process's own default
+    expected: Any = None
+    tolerance: float | None = None
+    timeout: float = TIMEOUT
+    # From the scalars that vary, the setting that gives the right output if none is `expected`.
+    reference: Callable[[Mapping[str, Any]], Setting] | None = None
+    gpu: Gpu | None = None  # to estimate for; without one, trials are timed
+
+    @classmethod
+    def of(
+        cls,
+        kernel: Kernel | KernelFamily,
+        first: Kernel,
+        args: tuple[Any, ...],
+        expected: Any,
+        tolerance: float | None,
+        timeout: float,
+    ) -> "Problem":
+        """`first` is from `first_variant`."""
+        for name, value in (("tolerance", tolerance or 0), ("timeout", timeout)):
+            if not isinstance(value, Real) or value < 0:
+                raise LaunchError(f"{name} must be a number that is not negative, not {value!r}")
+        recipe, device = Recipe.of(kernel), first.device
+        device_id = None if device is get_device() else device.id
+        arguments = Arguments.of(first.signature, args)
+        return cls(recipe, arguments, device_id, _copied(expected), tolerance, timeout)
+
+    @property
+    def device(self) -> Device:
+        return get_device(self.device_id)
+
+
+def first_variant(kernel: Kernel | KernelFamily, choices: Mapping[str, Sequence[Value]]) -> Kernel:
+    """A kernel to take the signature from. A template has none until it has its arguments."""
+    if not isinstance(kernel, Kernel | KernelFamily):
+        raise LaunchError(f"this needs a kernel, with no [grid, block], not {kernel!r}")
+    kernel.staleness.announce(kernel.name)
+    if isinstance(kernel, Kernel):
+        return kernel
+    if not kernel.template_params:
+        return kernel.module[kernel.name]
+    names = [name for name in Recipe.of(kernel).template if name in choices]
+    errors = []
+    for values in itertools.islice(
+        itertools.product(*map(choices.__getitem__, names)), _MOST_TRIED
+    ):
+        try:
+            return kernel.variant(**dict(zip(names, values, strict=True)))
+        except CompileError as error:
+            errors.append(error)
+    raise errors[0]
+
+
+def _copied(expected: Any) -> Any:
+    if isinstance(expected, Mapping):
+        return {name: _copied(value) for name, value in expected.items()}
+    if isinstance(expected, list | tuple):
+        return list(map(_copied, expected))
+    return np.array(expected) if isinstance(expected, np.ndarray | DeviceArray) else expected

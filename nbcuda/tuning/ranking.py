@@ -1,0 +1,92 @@
+"""The trials of a search, and the best of them."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from nbcuda.diagnostics import ResultsError
+from nbcuda.tuning import results
+from nbcuda.tuning.trials import Trial
+
+if TYPE_CHECKING:
+    import pandas
+    from matplotlib.figure import Figure
+
+_SHOWN = 5
+
+
+@dataclass(frozen=True, repr=False)
+class Tuning:
+    trials: list[Trial]
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> "Tuning":
+        """All the trials in a file that `tune` saved. It needs neither the kernel nor the GPU."""
+        return cls(results.read(Path(path).expanduser()).trials)
+
+    @property
+    def by_basis(self) -> dict[str, "Tuning"]:
+        """The trials whose times can be compared, under names such as "measured on Tesla T4"."""
+        groups: dict[str, list[Trial]] = {}
+        for trial in self.trials:
+            groups.setdefault(trial.basis, []).append(trial)
+        return {basis: Tuning(trials) for basis, trials in groups.items()}
+
+    def on(self, device: str) -> "Tuning":
+        """The trials of one device, by any part of its name."""
+        groups = self.by_basis
+        found = [b for b in groups if b.lower().endswith(f" {device.lower()}")]
+        found = found or [basis for basis in groups if device.lower() in basis.lower()]
+        if len(found) != 1:
+            raise ResultsError(f"{device!r} must pick one of: {'; '.join(groups)}")
+        return groups[found[0]]
+
+    @property
+    def ranked(self) -> list[Trial]:
+        """Those that are right, the fastest first. Ties keep their order."""
+        right = Tuning([trial for trial in self.trials if trial.seconds is not None])
+        if len(bases := right.by_basis) > 1:
+            raise ResultsError(
+                f"these times cannot be ranked together: {'; '.join(bases)}. "
+                "Choose with .on(device)"
+            )
+        return sorted(right.trials, key=lambda trial: trial.seconds or 0)
+
+    @property
+    def best(self) -> Trial | None:
+        """None if no trial is right."""
+        return next(iter(self.ranked), None)
+
+    def to_dataframe(self) -> "pandas.DataFrame":
+        import pandas
+
+        return pandas.DataFrame(list(map(_record, self.trials)))
+
+    def plot(self) -> "Figure":
+        from nbcuda.notebook.tunings import plot_tuning
+
+        return plot_tuning(self)
+
+    def __repr__(self) -> str:
+        lines = []
+        for basis, group in self.by_basis.items():
+            failed = [trial for trial in group.trials if trial.error]
+            lines.append(f"{len(group.trials)} trials, {basis}; {len(failed)} wrong or failed")
+            lines += (
+                f"  {trial}".split("\n")[0] for trial in group.ranked[:_SHOWN] + failed[:_SHOWN]
+            )
+        return "\n".join(lines) or "no trials"
+
+
+def _record(trial: Trial) -> dict[str, Any]:
+    timing = None if trial.is_estimate else trial.timing
+    own = {
+        "seconds": float("nan") if trial.seconds is None else trial.seconds,
+        **{f"q{q}": timing.quantile(q / 100) if timing else float("nan") for q in (25, 75)},
+        **{name: getattr(trial, name) for name in ("device", "is_estimate", "limiter", "error")},
+    }
+    shape = {"block": str(trial.block), **{f"block_{a}": getattr(trial.block, a) for a in "xyz"}}
+    shape |= {"grid": str(trial.grid), "shared": trial.shared}
+    taken = own.keys() | shape.keys()
+    return shape | {"-D" * (n in taken) + n: value for n, value in trial.defines.items()} | own

@@ -1,0 +1,144 @@
+"""The settings to try."""
+
+import functools
+import inspect
+import itertools
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from numbers import Real
+from typing import Any
+
+from nbcuda.diagnostics import LaunchError
+from nbcuda.hardware import MAX_THREADS_PER_BLOCK, WARP_SIZE, Block, Grid, whole_number
+from nbcuda.kernels import Kernel
+from nbcuda.kernels.variants import Value, plain
+from nbcuda.tuning.trials import Setting
+
+MOST_SETTINGS = 100_000
+_POWERS = [2**n for n in range(11)]
+
+
+def call(given: Any, values: Mapping[str, Any]) -> Any:
+    """A function gets the values that it names. Anything else is its own result."""
+    if not callable(given):
+        return given
+    params = _parameters(given)
+    if any(param.kind is param.VAR_KEYWORD for param in params):
+        return given(**values)
+    unknown = [p.name for p in params if p.name not in values and p.default is p.empty]
+    if unknown and len(params) == 1 and "block" in values and not unknown[0].isupper():
+        return given(values["block"])  # as in `lambda b: 4 * b.size`
+    if unknown:
+        known = ", ".join(values) or "nothing"
+        raise LaunchError(f"a function asks for `{unknown[0]}`, but it can ask for {known}")
+    return given(**{param.name: values[param.name] for param in params if param.name in values})
+
+
+@functools.lru_cache(32)
+def _parameters(function: Callable[..., Any]) -> list[inspect.Parameter]:
+    return list(inspect.signature(function).parameters.values())
+
+
+@dataclass(frozen=True)
+class Rules:
+    """What follows from a block and the defines. Each may be a function of those."""
+
+    size: Any
+    shared: Any = 0
+    derived: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
+
+    def size_for(self, defines: Mapping[str, Value], scalars: Mapping[str, Any]) -> Grid:
+        """Before any block is chosen."""
+        return replace(self, shared=0).setting(Block(WARP_SIZE), defines, scalars=scalars).size
+
+    def setting(
+        self,
+        block: Block,
+        defines: Mapping[str, Value],
+        grid: Sequence[int | None] = (None, None, None),
+        scalars: Mapping[str, Any] | None = None,
+    ) -> Setting:
+        """The grid covers the problem along each axis that is None."""
+        defines, values = dict(defines), {**(scalars or {}), **defines, "block": block}
+        for name, rule in self.derived.items():
+            values[name] = defines[name] = plain(call(rule, values))
+        size = Grid.of(call(self.size, values))
+        sides = zip(grid, Grid.covering(size, block), strict=True)
+        values["grid"] = Grid.of([needed if side is None else side for side, needed in sides])
+        shared = whole_number(call(self.shared, values), "the size of dynamic shared memory")
+        return Setting(block, values["grid"], size, shared, defines, scalars or {})
+
+
+@dataclass(frozen=True)
+class Space:
+    rules: Rules
+    choices: Mapping[str, Sequence[Value]]
+    blocks: Any  # a list, or a function of the defines
+    grids: Sequence[Sequence[int | None]] = ((None, None, None),)
+    where: Any = True
+    scalars: Mapping[str, Any] = field(default_factory=dict)
+
+    def settings(self) -> list[Setting]:
+        """In the order given, with equal defines together."""
+        count = math.prod(map(len, self.choices.values())) * len(self.grids)
+        if (count := count * (1 if callable(self.blocks) else len(self.blocks))) > MOST_SETTINGS:
+            raise LaunchError(f"there are {count:,} settings, but the limit is {MOST_SETTINGS:,}")
+        rows = itertools.product(*self.choices.values())
+        every = (s for row in rows for s in self.given(dict(zip(self.choices, row, strict=True))))
+        return list({s.key: s for s in every if self.allows(s)}.values())
+
+    def given(self, defines: Mapping[str, Value]) -> Iterator[Setting]:
+        blocks = call(self.blocks, defines)
+        for block in [blocks] if isinstance(blocks, tuple | Block | Real) else blocks:
+            for grid in self.grids:
+                yield self.rules.setting(Block.of(block), defines, grid, self.scalars)
+
+    def allows(self, setting: Setting) -> bool:
+        return bool(call(self.where, setting.values))
+
+
+def split_defines(defines: Any) -> tuple[dict[str, list[Value]], dict[str, Callable[..., Any]]]:
+    """Those with values to choose from, and those that follow from the rest."""
+    if not isinstance(defines, Mapping | None):
+        raise LaunchError(f'defines must be a dict, such as {{"TILE": [8, 16]}}, not {defines!r}')
+    derived = {name: rule for name, rule in (defines or {}).items() if callable(rule)}
+    choices = {
+        name: list(map(plain, several(values, f"the define {name}")))
+        for name, values in (defines or {}).items()
+        if name not in derived
+    }
+    return choices, derived
+
+
+def several(given: Any, what: str) -> list[Any]:
+    is_one = isinstance(given, str | Block | Grid) or not isinstance(given, Iterable)
+    items = [given] if is_one else list(itertools.islice(given, MOST_SETTINGS + 1))
+    if not items:
+        raise LaunchError(f"{what} has no values to try")
+    return items
+
+
+def shapes(given: Any, what: str, axes: int) -> list[Any]:
+    if axes > 1 and isinstance(given, tuple) and 1 < len(given) <= 3 and isinstance(given[0], Real):
+        raise LaunchError(
+            f"{what}={given} could be one shape or several; write [{given}] or {list(given)}"
+        )
+    return several(given, what)
+
+
+def axes_of(kernel: Kernel, size: Grid) -> int:
+    """How many of a block's axes matter."""
+    sides = enumerate(zip("xyz", size, strict=True), 1)
+    return max(
+        (n for n, (axis, side) in sides if side > 1 and kernel.reads(f"%tid.{axis}")), default=1
+    )
+
+
+def usual_blocks(axes: int) -> list[Block]:
+    """Whole warps in one dimension, and powers of two in more."""
+    if axes == 1:
+        return list(map(Block, range(WARP_SIZE, MAX_THREADS_PER_BLOCK + 1, WARP_SIZE)))
+    sides = (_POWERS[2:9], _POWERS[:6]) if axes == 2 else (_POWERS[3:7], _POWERS[:4], _POWERS[:4])
+    blocks = map(Block.of, itertools.product(*sides))
+    return [block for block in blocks if WARP_SIZE <= block.size <= MAX_THREADS_PER_BLOCK]
