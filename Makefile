@@ -5,7 +5,7 @@ PYTEST := $(BIN)/python -m pytest -q
 CONDA ?= $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool))))
 POCL ?= build/pocl
 
-.PHONY: lab test lint test-driver test-browser test-all bench
+.PHONY: lab test lint test-driver test-gpu test-browser test-all bench
 
 lab: $(VENV)/.lab
 	$(BIN)/jupyter lab $(if $(filter 0,$(shell id -u)),--allow-root) notebooks/01-first-kernels.ipynb
@@ -21,7 +21,11 @@ lint: $(VENV)/.dev
 
 test-driver: $(VENV)/.dev
 	$(BIN)/python -m tests.driver.build
-	$(PYTEST) --stand-in
+	$(PYTEST) -n auto --maxprocesses 8 --dist loadfile --stand-in
+
+test-gpu: $(VENV)/.dev
+	$(BIN)/python -m tests.driver.build
+	$(BIN)/python -m tests.gpu
 
 test-browser: $(VENV)/.dev
 	$(PYTEST) -m browser
@@ -36,6 +40,7 @@ bench: $(VENV)/.bench $(POCL)
 	$(BIN)/python benchmarks/sanitizer.py
 	$(BIN)/python benchmarks/profiler.py
 	$(BIN)/python benchmarks/tuning.py
+	$(BIN)/python -m tests.driver.build && $(BIN)/python -m benchmarks.launches --stand-in
 	$(BIN)/python benchmarks/published/accuracy.py --all
 
 $(BIN)/python:

@@ -25,7 +25,19 @@ from nbcuda.diagnostics import (
     VersionError,
 )
 from nbcuda.hardware import Block, Grid
-from nbcuda.kernels import DeviceArray, Kernel, Launch, Module, Timing, compile, parse, to_device
+from nbcuda.kernels import (
+    DeviceArray,
+    Kernel,
+    Launch,
+    Module,
+    Stream,
+    Timing,
+    as_device_array,
+    compile,
+    parse,
+    synchronize,
+    to_device,
+)
 from nbcuda.programs import Profiler, ProgramResult, run, set_defaults
 from nbcuda.tuning import Trial, Tuning, tune
 
@@ -58,6 +70,7 @@ __all__ = [
     "Report",
     "ResultsError",
     "StaleKernelWarning",
+    "Stream",
     "Timing",
     "ToolchainError",
     "Trace",
@@ -65,6 +78,7 @@ __all__ = [
     "Tuning",
     "UnknownNameError",
     "VersionError",
+    "as_device_array",
     "ast",
     "compare",
     "compile",
@@ -74,6 +88,7 @@ __all__ = [
     "plots",
     "run",
     "set_defaults",
+    "synchronize",
     "to_device",
     "toolchain",
     "tune",

@@ -1,6 +1,8 @@
+import functools
 import os
 from pathlib import Path
 
+import pytest
 from hypothesis import settings
 
 import nbcuda
@@ -16,20 +18,18 @@ settings.load_profile("seeded")
 
 
 def pytest_addoption(parser):
-    parser.addoption(
-        "--stand-in",
-        action="store_true",
-        help="run the tests that take a device through PyCUDA, on the stand-in driver",
-    )
+    parser.addoption("--gpu", action="store_true", help="run only the tests of a GPU")
+    parser.addoption("--stand-in", action="store_true", help="run those on the stand-in driver")
 
 
 def pytest_configure(config):
     if config.getoption("--stand-in"):
-        from tests.driver import stand_in
+        from tests.driver.installing import install
 
-        stand_in.install(ROOT / "build/driver")
+        install()
 
 
+@functools.cache
 def has_gpu():
     try:
         get_device("gpu")
@@ -38,22 +38,32 @@ def has_gpu():
     return True
 
 
+def is_gpu_only(config):
+    return config.getoption("--stand-in") or config.getoption("--gpu")
+
+
 def pytest_generate_tests(metafunc):
     if "device" in metafunc.fixturenames:
-        if metafunc.config.getoption("--stand-in"):
-            devices = ["gpu"]
-        else:
-            devices = ["cpu", "gpu"] if has_gpu() else ["cpu"]
+        devices = ["gpu"] if is_gpu_only(metafunc.config) else ["cpu", *["gpu"] * has_gpu()]
         metafunc.parametrize("device", devices, scope="session")
 
 
 def pytest_collection_modifyitems(config, items):
-    """The stand-in's own tests run only with it, and it runs no test of the CPU alone."""
-
     def is_wanted(item):
         if item.get_closest_marker("stand_in"):
             return config.getoption("--stand-in")
-        return "device" in item.fixturenames or not config.getoption("--stand-in")
+        if item.get_closest_marker("hardware") and config.getoption("--stand-in"):
+            return False
+        if item.get_closest_marker("gpu"):
+            return is_gpu_only(config) or has_gpu()
+        return "device" in item.fixturenames or not is_gpu_only(config)
 
     config.hook.pytest_deselected(items=[item for item in items if not is_wanted(item)])
     items[:] = filter(is_wanted, items)
+
+
+@pytest.fixture
+def driver():
+    from tests.driver.installing import driver
+
+    return driver

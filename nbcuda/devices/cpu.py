@@ -4,15 +4,37 @@ import ctypes
 import weakref
 
 from nbcuda import engine
+from nbcuda.devices.accidents import Suspect
 from nbcuda.devices.protocol import Buffer, Bytes, Image, Program
 from nbcuda.engine import abi, core, host
 from nbcuda.engine.code import Code
+from nbcuda.hardware import Block, Grid
 from nbcuda.toolchain import Arch, Nvcc, find_nvcc
+
+
+class CpuProgram(engine.Program):
+    """Each launch has ended when it returns, which is one of the orders that streams allow."""
+
+    is_lost = False
+    run = engine.Program.launch
+
+    def enqueue(
+        self,
+        symbol: str,
+        grid: Grid,
+        block: Block,
+        shared: int,
+        params: bytes,
+        stream: int,
+        suspect: Suspect,
+    ) -> engine.Outcome:
+        return self.launch(symbol, grid, block, shared, params)
 
 
 class CpuDevice:
     id = unit = "cpu"
     gpu = abi.GPU
+    is_shared = False
 
     @property
     def name(self) -> str:
@@ -27,11 +49,14 @@ class CpuDevice:
     def nvcc(self) -> Nvcc:
         return find_nvcc()
 
+    def expendable(self) -> "CpuDevice":
+        return self
+
     def target(self, wanted: Arch | None) -> Arch:
         return wanted or Arch(*self.gpu.capability.cc)
 
     def load(self, image: Image) -> Program:
-        return engine.Program(Code(image.ptx, image.code))
+        return CpuProgram(Code(image.ptx, image.code))
 
     def allocate(self, size: int) -> Buffer:
         buffer = Buffer(core.allocate(size), size)
@@ -47,6 +72,15 @@ class CpuDevice:
 
     def copy(self, target: int, source: int, size: int) -> None:
         ctypes.memmove(core.translate(target, size), core.translate(source, size), size)
+
+    def flush(self) -> bool:
+        return False
+
+    def stream(self, number: int) -> int:
+        return 0
+
+    def synchronize(self, stream: int | None = None) -> None:
+        pass
 
     def __repr__(self) -> str:
         return f"<{self.id}: {self.name}>"

@@ -1,11 +1,27 @@
-"""Asking NVIDIA's driver what there is, without PyCUDA and without making a context."""
+"""What NVIDIA's driver is asked directly, since PyCUDA cannot ask it. The numbers are cuda.h's."""
 
 import ctypes
-from dataclasses import dataclass
+import functools
+from dataclasses import dataclass, replace
 
+from nbcuda.diagnostics import DeviceError
+from nbcuda.hardware import Gpu, nearest_capability
+from nbcuda.hardware.limits import WARP_SIZE
 from nbcuda.toolchain import CudaVersion
 
 _NO_DEVICE, _STUB_LIBRARY = 100, 34
+_POINTER_CONTEXT, _POINTER_DEVICE_ORDINAL = 1, 9
+_CLOCK, _SMS, _MEMORY_CLOCK, _BUS_WIDTH, _L2_SIZE, _THREADS_PER_SM = 13, 16, 36, 37, 38, 39
+_MAJOR, _MINOR = 75, 76
+_LIMITS = {
+    "smem_per_block_default": 8,
+    "max_regs_per_block": 12,
+    "smem_per_sm": 81,
+    "regs_per_sm": 82,
+    "smem_per_block_optin": 97,
+    "max_blocks_per_sm": 106,
+    "smem_reserved_per_block": 111,
+}
 
 
 @dataclass(frozen=True)
@@ -15,16 +31,91 @@ class Driver:
     error: str | None = None  # why it does not start, if that is not for want of a GPU
 
 
+@functools.cache
+def library() -> ctypes.CDLL:
+    return ctypes.CDLL("libcuda.so.1")
+
+
+def explain(status: int) -> str:
+    text = ctypes.c_char_p()
+    library().cuGetErrorString(status, ctypes.byref(text))
+    return (text.value or b"error %d" % status).decode()
+
+
+def call(function: str, *arguments: object) -> None:
+    if status := getattr(library(), function)(*arguments):
+        raise DeviceError(f"{function} failed: {explain(status)}")
+
+
 def find_driver() -> Driver | None:
+    """It makes no context."""
     try:
-        library = ctypes.CDLL("libcuda.so.1")
+        cuda = library()
     except OSError:
         return None
-    number, count, name = ctypes.c_int(), ctypes.c_int(), ctypes.c_char_p()
-    library.cuDriverGetVersion(ctypes.byref(number))
+    number, count = ctypes.c_int(), ctypes.c_int()
+    cuda.cuDriverGetVersion(ctypes.byref(number))
     version = CudaVersion(number.value // 1000, number.value % 1000 // 10)
-    status = library.cuInit(0) or library.cuDeviceGetCount(ctypes.byref(count))
+    status = cuda.cuInit(0) or cuda.cuDeviceGetCount(ctypes.byref(count))
     if status in (0, _NO_DEVICE, _STUB_LIBRARY):
         return Driver(version, count.value)
-    library.cuGetErrorName(status, ctypes.byref(name))
-    return Driver(version, 0, (name.value or b"error %d" % status).decode())
+    return Driver(version, 0, explain(status))
+
+
+def _device(number: int) -> ctypes.c_int:
+    call("cuDeviceGet", ctypes.byref(device := ctypes.c_int()), number)
+    return device
+
+
+def _text(function: str, number: int) -> str:
+    call(function, text := ctypes.create_string_buffer(256), len(text), _device(number))
+    return text.value.decode()
+
+
+def bus_id(number: int) -> str:
+    return _text("cuDeviceGetPCIBusId", number)
+
+
+def describe(number: int) -> Gpu:
+    """The driver's limits stand over the table's, which supplies what the driver does not tell."""
+    device = _device(number)
+
+    def attribute(which: int, default: int = 0) -> int:
+        value = ctypes.c_int()
+        status = library().cuDeviceGetAttribute(ctypes.byref(value), which, device)
+        return default if status else value.value
+
+    known = nearest_capability(cc := (attribute(_MAJOR), attribute(_MINOR)))
+    limits = {name: attribute(which, getattr(known, name)) for name, which in _LIMITS.items()}
+    smaller = (size for size in known.smem_carveouts if size < limits["smem_per_sm"])
+    capability = replace(
+        known,
+        cc=cc,
+        max_warps_per_sm=attribute(_THREADS_PER_SM) // WARP_SIZE or known.max_warps_per_sm,
+        smem_carveouts=(*smaller, limits["smem_per_sm"]),
+        **limits,
+    )
+    memory_khz, bus_bits = attribute(_MEMORY_CLOCK), attribute(_BUS_WIDTH)
+    return Gpu(
+        _text("cuDeviceGetName", number),
+        capability,
+        sms=attribute(_SMS),
+        max_clock_mhz=attribute(_CLOCK) // 1000,
+        mem_clock_mhz=memory_khz // 1000,
+        bus_bits=bus_bits,
+        l2_bytes=attribute(_L2_SIZE),
+        dram_bytes_per_second=2e3 * memory_khz * bus_bits / 8,  # on both edges of the clock
+    )
+
+
+def locate(address: int) -> tuple[int, int] | None:
+    """The GPU and the context of an address, if CUDA knows it. A pool's memory has context 0."""
+    number, context = ctypes.c_int(), ctypes.c_uint64()
+    try:
+        ask, pointer = library().cuPointerGetAttribute, ctypes.c_uint64(address)
+    except OSError:
+        return None
+    if ask(ctypes.byref(number), _POINTER_DEVICE_ORDINAL, pointer):
+        return None
+    ask(ctypes.byref(context), _POINTER_CONTEXT, pointer)
+    return number.value, context.value

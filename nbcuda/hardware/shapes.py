@@ -3,6 +3,7 @@
 import numbers
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import SupportsFloat, TypeVar
 
 from nbcuda.diagnostics import LaunchError
@@ -70,6 +71,10 @@ class _Shape:
     @property
     def size(self) -> int:
         return self.x * self.y * self.z
+
+    @cached_property
+    def sides(self) -> tuple[int, int, int]:
+        return self.x, self.y, self.z
 
     def __iter__(self) -> Iterator[int]:
         return iter((self.x, self.y, self.z))

@@ -7,6 +7,7 @@ import operator
 from collections.abc import Iterator
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 
 from nbcuda import ast
@@ -14,6 +15,13 @@ from nbcuda.diagnostics import LaunchError
 
 DType = np.dtype[Any]
 _LETTERS = {"bool": "b", "signed": "i", "unsigned": "u", "float": "f"}
+SMALL_FLOATS: dict[str, DType] = {
+    "__half": np.dtype(np.float16),
+    "__nv_bfloat16": np.dtype(ml_dtypes.bfloat16),
+    "__nv_fp8_e4m3": np.dtype(ml_dtypes.float8_e4m3fn),
+    "__nv_fp8_e5m2": np.dtype(ml_dtypes.float8_e5m2),
+}
+_PAIRS = {"__half2": "__half", "__nv_bfloat162": "__nv_bfloat16"}
 
 
 @functools.lru_cache(maxsize=1024)
@@ -26,10 +34,10 @@ def dtype_of(type: ast.Type) -> DType | None:
             return np.dtype(np.uint64)
         case ast.ArrayType(element, int(length)) if (inner := dtype_of(element)) is not None:
             return np.dtype((inner.base, (length, *inner.shape)))
-        case ast.RecordType("__half"):
-            return np.dtype(np.float16)
-        case ast.RecordType("__half2"):
-            return np.dtype([("x", np.float16), ("y", np.float16)])
+        case ast.RecordType(name) if name in SMALL_FLOATS:
+            return SMALL_FLOATS[name]
+        case ast.RecordType(name) if name in _PAIRS:
+            return np.dtype([(axis, SMALL_FLOATS[_PAIRS[name]]) for axis in "xy"])
         case ast.RecordType(fields=tuple(fields)) if len({f.name for f in fields}) == len(fields):
             formats = [dtype_of(field.type) for field in fields]
             layout: Any = {
@@ -54,7 +62,7 @@ def innermost(type: ast.Type) -> ast.Type:
 def spell(dtype: DType) -> str:
     """As Python code."""
     if dtype.names is None and not dtype.shape:
-        return f"np.{dtype.type.__name__}"
+        return f"{dtype.type.__module__.replace('numpy', 'np')}.{dtype.type.__name__}"
     aligned = np.dtype([(name, dtype[name]) for name in dtype.names or ()], align=True)
     if aligned == dtype and all(dtype[name].base.kind != "V" for name in dtype.names or ()):
         fields = [
@@ -73,7 +81,7 @@ def _runs(dtype: DType, offset: int = 0) -> Iterator[tuple[int, DType, int]]:
             yield from _runs(field, offset + index * base.itemsize + at)
     elif base.kind == "c" and base.isnative:
         yield offset, np.dtype(f"f{base.itemsize // 2}"), 2 * count
-    elif base.kind == "V":
+    elif base.type is np.void:
         yield offset, np.dtype(np.uint8), base.itemsize * count
     elif base.kind == "S":
         yield offset, np.dtype(np.int8), base.itemsize * count
@@ -150,7 +158,9 @@ def check_array(dtype: DType, shape: tuple[int, ...], element: ast.Type, what: s
 
 
 def _is_alike(dtype: DType, element: ast.Type) -> bool:
-    """Whether the type leaves it open if its numbers are signed."""
+    """Whether the type leaves it open if its numbers are signed, or NumPy itself lacks it."""
+    if isinstance(element, ast.RecordType) and element.name.startswith(("__nv_bf", "__nv_fp8")):
+        return dtype.kind == "u" and dtype.itemsize in (1, element.size)
     if not isinstance(element, ast.ScalarType):
         return False
     if dtype.kind == "S":

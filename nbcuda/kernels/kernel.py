@@ -1,16 +1,17 @@
 """One kernel of a module."""
 
 import math
+import numbers
 import sys
 import warnings
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, NoReturn
 
 from nbcuda import ast
 from nbcuda.analysis import Occupancy, occupancy
 from nbcuda.devices import Device
+from nbcuda.devices.accidents import Accident
 from nbcuda.diagnostics import CompileError, KernelFault, LaunchError, StaleKernelWarning
 from nbcuda.engine import Outcome, Unsupported, abi, ptx
 from nbcuda.hardware import (
@@ -28,12 +29,16 @@ from nbcuda.kernels.compiler import image_of
 from nbcuda.kernels.faults import Scene
 from nbcuda.kernels.launch import Launch
 from nbcuda.kernels.loaded import Loaded
+from nbcuda.kernels.replay import Replay
 from nbcuda.kernels.shortcut import Shortcut
 from nbcuda.kernels.signature import Signature
+from nbcuda.kernels.streams import Stream, check_stream
 from nbcuda.kernels.transfer import Transfer
 from nbcuda.toolchain import Arch, build
 
 _DEFAULT_BLOCKS = (Block(256), Block(16, 16), Block(8, 8, 4))
+_KEPT_LAUNCHES = 16
+_CONSTANT = (numbers.Real, tuple, Grid, Block, Stream)
 
 
 @dataclass(eq=False)
@@ -70,7 +75,8 @@ class Kernel:
         self.symbol, self.tree, self.template_params = symbol, tree, template_params
         self._job = loaded.image.job
         self.shortcut = Shortcut(signature)
-        self._last_checked: tuple[int, ...] = ()
+        self._recent_launches = lru_cache(_KEPT_LAUNCHES, typed=True)(self._constant_launch)
+        self._last_checked: tuple[object, ...] = ()
         self._resources = {self._job.arch: loaded.image.build.resources[symbol]}
 
     @property
@@ -88,13 +94,25 @@ class Kernel:
     def __getitem__(self, configuration: Any) -> Launch:
         if not isinstance(configuration, tuple) or not 2 <= len(configuration) <= 4:
             raise LaunchError(
-                f"write {self.name}[grid, block] or {self.name}[grid, block, shared_bytes]"
+                f"write {self.name}[grid, block] or {self.name}[grid, block, shared_bytes, stream]"
             )
-        grid, block, shared, stream = (*configuration, 0, 0)[:4]
-        if not (stream is None or (isinstance(stream, int) and stream == 0)):
-            raise LaunchError("only the default stream, None or 0, is supported")
+        try:
+            return self._recent_launches(*configuration)
+        except TypeError:
+            return self._launch(*configuration)
+
+    def _constant_launch(self, *configuration: Any) -> Launch:
+        if not all(isinstance(item, _CONSTANT) for item in configuration):
+            raise TypeError("a tensor can change, and another library's stream is not ours to keep")
+        return self._launch(*configuration)
+
+    def _launch(self, grid: Any, block: Any, shared: Any = 0, stream: Any = None) -> Launch:
+        if type(stream) is int and stream == 0:
+            stream = None
+        if stream is not None:
+            check_stream(stream, self.device)
         shared = whole_number(shared, "the size of dynamic shared memory")
-        return Launch(self, Grid.of(grid), Block.of(block), shared)
+        return Launch(self, Grid.of(grid), Block.of(block), shared, stream)
 
     def __call__(self, *args: Any, **keywords: Any) -> NoReturn:
         raise LaunchError(f"a kernel needs a grid and a block: {self.name}[grid, block](...)")
@@ -176,8 +194,9 @@ class Kernel:
 
     def check(self, grid: Grid, block: Block, shared: int) -> None:
         """Raises a `LaunchError` if the kernel cannot be launched so."""
-        self.staleness.announce(self.name)
-        if (shape := (*grid, *block, shared)) != self._last_checked:
+        if self.staleness.reason:
+            self.staleness.announce(self.name)
+        if (shape := (grid, block, shared)) != self._last_checked:
             self.check_for(self.gpu, grid, block, shared)
             self._last_checked = shape
 
@@ -207,28 +226,43 @@ class Kernel:
         self,
         launch: Launch,
         params: bytes,
-        transfer: Callable[[], Transfer],
+        given: Transfer | tuple[Any, ...],
+        stream: int | None = None,
         *,
-        quiet: bool = False,
+        is_trial: bool = False,
     ) -> Outcome:
-        """Runs a checked launch on arguments that are on the device. `transfer` explains faults."""
+        """Runs a checked launch on arguments that are on the device. A trial is timed, and silent.
 
-        def scene() -> Scene:
-            arrays = transfer().arrays
-            return Scene(self.name, launch.grid, launch.block, arrays, self.loaded.image, self.tree)
-
-        shape = launch.grid, launch.block, launch.shared
+        What it was `given` serves to explain a fault.
+        """
+        loaded = self.loaded
+        program, symbol = loaded.program, loaded.image.kernels[self.symbol].name
+        if loaded.referenced:
+            loaded.check_references()
         try:
-            outcome = self.loaded.program.launch(self._entry.name, *shape, params)
+            if stream is None:
+                start = program.launch if is_trial else program.run
+                outcome = start(symbol, launch.grid, launch.block, launch.shared, params)
+            else:
+                shape = launch.grid, launch.block, launch.shared
+                outcome = program.enqueue(symbol, *shape, params, stream, Replay(launch, given))
+        except Accident as accident:
+            raise accident.blame(Replay(launch, given)) from None
         except Unsupported as error:
-            raise CompileError([scene().refusal(error)]) from None
-        if not quiet:
+            raise CompileError([self._scene(launch, given).refusal(error)]) from None
+        if (outcome.output or outcome.output_truncated) and not is_trial:
             _show_output(outcome)
         if outcome.interrupted:
             raise KeyboardInterrupt
         if outcome.fault:
-            raise KernelFault([scene().explain(outcome.fault)])
+            raise KernelFault([self._scene(launch, given).explain(outcome.fault)])
         return outcome
+
+    def _scene(self, launch: Launch, given: Transfer | tuple[Any, ...]) -> Scene:
+        if not isinstance(given, Transfer):
+            given = Transfer(self.device, self.signature.bind(given, {}))
+        shape = launch.grid, launch.block
+        return Scene(self.name, *shape, given.arrays, self.loaded.image, self.tree)
 
     def __repr__(self) -> str:
         used = self.resources()
@@ -240,8 +274,7 @@ class Kernel:
 
 
 def _show_output(outcome: Outcome) -> None:
-    if outcome.output:
-        print(outcome.output, end="", flush=True)
+    print(outcome.output, end="", flush=True)
     if outcome.output_truncated:
         limit = abi.OUTPUT_LIMIT >> 20
         print(f"note: a launch may printf {limit} MB; the rest was dropped", file=sys.stderr)

@@ -3,7 +3,7 @@
 import contextlib
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from numpy.typing import NDArray
@@ -14,9 +14,11 @@ from nbcuda.analysis.reports import Report, Trace
 from nbcuda.diagnostics import LaunchError
 from nbcuda.hardware import Block, Gpu, Grid, whole_number
 from nbcuda.kernels import profiling
+from nbcuda.kernels.arrays import adopt
 from nbcuda.kernels.sanitizing import sanitize, trace
+from nbcuda.kernels.streams import handle_on
 from nbcuda.kernels.timing import Runs, Timing
-from nbcuda.kernels.transfer import Transfer
+from nbcuda.kernels.transfer import Transfer, check_places
 
 if TYPE_CHECKING:
     from nbcuda.kernels.kernel import Kernel
@@ -28,32 +30,54 @@ class Launch:
     grid: Grid
     block: Block
     shared: int = 0
+    stream: Any = None
 
     def __call__(self, /, *args: Any, **keywords: Any) -> None:
-        """Runs the kernel to its end. NumPy arguments get its results only if it succeeds."""
+        """Runs the kernel to its end, or starts it on a stream.
+
+        NumPy arguments get its results only if it succeeds, so with those it always waits.
+        """
         kernel = self.kernel
         kernel.check(self.grid, self.block, self.shared)
         for watcher in kernel.loaded.watchers:
             watcher(self, args, keywords)
+        if self.stream is None and not keywords and (params := kernel.shortcut.pack(args)):
+            kernel.run(self, params, args)
+        else:
+            self._call_slowly(kernel.signature.positional(args, keywords))
 
-        def transfer() -> Transfer:
-            return Transfer(kernel.device, kernel.signature.bind(args, keywords))
-
-        if not keywords and (params := kernel.shortcut.pack(args)) is not None:
-            kernel.run(self, params, transfer)
+    def _call_slowly(self, given: tuple[Any, ...]) -> None:
+        kernel, device = self.kernel, self.kernel.device
+        stream = None if self.stream is None else handle_on(device, self.stream)
+        theirs = stream if device.is_shared else None
+        pairs = zip(given, kernel.signature.labels, strict=True)
+        args = tuple([adopt(value, label, theirs) if label else value for value, label in pairs])
+        if (params := kernel.shortcut.pack(args)) is not None:
+            kernel.run(self, params, args, stream)
             return
-        copied = transfer()
-        kernel.run(self, copied.params, lambda: copied)
-        copied.copy_back()
-        kernel.shortcut.learn(args)
+        check_places(device, packed := kernel.signature.bind(args, {}))
+        transfer = Transfer(device, packed)
+        if transfer.is_in_place:
+            kernel.shortcut.learn(args)
+        kernel.run(self, transfer.params, transfer, stream)
+        if stream is not None and not transfer.is_in_place:
+            device.synchronize()
+        transfer.copy_back()
 
-    def time(self, /, *args: Any, repeats: int | None = None, **keywords: Any) -> Timing:
-        """Times runs that each start from the same data, after one to warm up."""
+    def time(
+        self, /, *args: Any, repeats: int | None = None, flush: bool = False, **keywords: Any
+    ) -> Timing:
+        """Times runs that each start from the same data, after one to warm up.
+
+        `flush` empties a GPU's L2 cache before each.
+        """
         if repeats is not None and not whole_number(repeats, "repeats"):
             raise LaunchError("repeats must be at least 1")
         with self.repeated(args, keywords) as runs:
             runs.run()
-            return runs.time(repeats)
+            timing = runs.time(repeats, flush)
+            copy_in, copy_out = runs.transfer.time_copies()
+        return replace(timing, copy_in=copy_in, copy_out=copy_out)
 
     def sanitize(self, /, *args: Any, **keywords: Any) -> Report:
         """Looks for races and the like, on the CPU engine. No argument is changed."""
@@ -106,7 +130,10 @@ class Launch:
         """Runs on copies of the arguments. `__device__` variables are put back afterwards."""
         kernel = self.kernel
         kernel.check(self.grid, self.block, self.shared)
-        transfer = Transfer(kernel.device, kernel.signature.bind(args, keywords), scratch=True)
+        if self.stream is not None:
+            kernel.device.synchronize()
+        check_places(kernel.device, packed := kernel.signature.bind(args, keywords))
+        transfer = Transfer(kernel.device, packed, scratch=True)
         with kernel.loaded.preserved() as restore_variables:
             yield Runs(self, transfer, restore_variables)
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from nbcuda.devices import Bytes, Device, Image, Program
-from nbcuda.diagnostics import CompileError, DeviceError, Diagnostic
+from nbcuda.diagnostics import CompileError, Diagnostic, LaunchError
 from nbcuda.engine import Extent, ptx
 from nbcuda.engine.code import initial_value
 from nbcuda.kernels.arrays import DeviceArray
@@ -31,21 +31,34 @@ class Loaded:
         self._initial: dict[str, Bytes] = {}
         self._instances: dict[KernelName, str] = {}
         self.referenced: dict[tuple[str, int], DeviceArray] = {}  # by variable and offset
+        self.assigned: dict[str, Bytes] = {}
         self.watchers: list[Callable[..., None]] = []  # each sees a launch before it runs
         self._lock = threading.RLock()
 
     @property
     def program(self) -> Program:
-        with self._lock:
-            if self._program is None:
-                self._program = self.device.load(self.image)
-                holding_addresses = [
-                    name
-                    for name, variable in self.variables.items()
-                    if not all(isinstance(item, ptx.Immediate) for item in variable.initializer)
-                ]
-                self._initial = {name: self.read(name) for name in holding_addresses}
-            return self._program
+        if (program := self._program) is None or program.is_lost:
+            with self._lock:
+                if (program := self._program) is None or program.is_lost:
+                    program = self._program = self._load()
+        return program
+
+    def _load(self) -> Program:
+        """After a GPU's fault, it is loaded again with what the user had set."""
+        program, self._initial = self.device.load(self.image), {}
+        for name, variable in self.variables.items():
+            if not all(isinstance(item, ptx.Immediate) for item in variable.initializer):
+                self._initial[name] = self._fetch(program.variable(variable.name))
+            if name in self.assigned:
+                self.device.write(program.variable(variable.name).address, self.assigned[name])
+        return program
+
+    def check_references(self) -> None:
+        for (name, _), array in self.referenced.items():
+            if array.buffer.loss:
+                raise LaunchError(
+                    f"`{name}` points to an array that was lost {array.buffer.loss}; set it again"
+                )
 
     @property
     def variables(self) -> dict[str, ptx.Variable]:
@@ -75,7 +88,9 @@ class Loaded:
         return self.program.variable(self.variables[name].name)
 
     def read(self, name: str) -> Bytes:
-        extent = self.extent(name)
+        return self._fetch(self.extent(name))
+
+    def _fetch(self, extent: Extent) -> Bytes:
         data = np.empty(extent.size, np.uint8)
         self.device.read(extent.address, data)
         return data
@@ -83,9 +98,17 @@ class Loaded:
     def write(self, name: str, data: Bytes) -> None:
         self.device.write(self.extent(name).address, data)
 
+    def assign(self, name: str, data: Bytes) -> None:
+        """Writes the start of a variable, and remembers it."""
+        self.write(name, data)
+        rest = self.assigned.get(name, data)[data.size :]
+        self.assigned[name] = np.concatenate([data, rest])
+
     @contextlib.contextmanager
     def preserved(self) -> Iterator[Callable[[], None]]:
         """Puts back, on leaving and when asked, all that a kernel can reach through a variable."""
+        self.check_references()
+        program = self.program
         writable = (name for name, variable in self.variables.items() if variable.space == "global")
         values = {name: self.read(name) for name in writable}
         arrays = [(array, array.copy()) for array in self.referenced.values()]
@@ -99,7 +122,7 @@ class Loaded:
         try:
             yield restore
         finally:
-            with contextlib.suppress(DeviceError):  # a GPU is gone after a fault
+            if not program.is_lost:
                 restore()
 
     def instantiate(self, name: KernelName) -> str:
@@ -134,7 +157,7 @@ class Loaded:
     def _replace(self, image: Image) -> None:
         values = {}
         if self._program is not None:
-            self._retired.append(self._program)
+            self._retired.append(self.program)
             values = {name: self.read(name) for name in self.variables}
         untouched = {n for n, data in self._initial.items() if np.array_equal(data, values[n])}
         self.image, self._program = image, None

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from nbcuda import ast
 from nbcuda.devices import Device, Image, get_device
 from nbcuda.diagnostics import MAIN_FILE, Diagnostic, LaunchError, Source, UnknownNameError
-from nbcuda.kernels.arrays import DeviceArray
+from nbcuda.kernels.arrays import DeviceArray, adopt
 from nbcuda.kernels.compiler import check, image_of, job_for
 from nbcuda.kernels.dtypes import dtype_of, innermost
 from nbcuda.kernels.erased import erased_stores
@@ -22,6 +22,7 @@ from nbcuda.kernels.names import KernelName, in_scope
 from nbcuda.kernels.signature import Signature
 from nbcuda.kernels.values import Packed
 from nbcuda.toolchain import Job
+from nbcuda.toolchain.sass import disassemble
 
 
 def compile(
@@ -31,13 +32,15 @@ def compile(
     device: str | Device | None = None,
     headers: Mapping[str, str] | None = None,
     name: str = "<source>",
+    isolate: bool = False,
 ) -> "Module":
     """Compiles CUDA C++.
 
     `flags` are nvcc's. `#include` finds `headers` (file name to text), then files in the working
-    folder. Messages call the source by its `name`.
+    folder. Messages call the source by its `name`. `isolate` runs a GPU's kernels in a worker
+    process, where an interrupt can stop them and a fault harms no other library.
     """
-    target = get_device(device)
+    target = get_device(device, isolate=isolate)
     return Module(job_for(Source(source, name, dict(headers or {})), flags, target), target)
 
 
@@ -82,6 +85,11 @@ class Module:
     @property
     def ptx(self) -> str:
         return self.loaded.image.ptx
+
+    @property
+    def sass(self) -> str:
+        """The machine code for the device's architecture. It needs `nvdisasm`, but no GPU."""
+        return disassemble(self.loaded.image.job)
 
     @property
     def ptx_origins(self) -> dict[int, int]:
@@ -193,6 +201,7 @@ class Module:
                 f"`{name}` is const, so the compiler may have copied its value into the kernels; "
                 "remove the `const` to set it"
             )
+        value = adopt(value, f"`{name}`")
         if isinstance(value, DeviceArray) and not isinstance(type, ast.PointerType):
             value = value.to_host()
         if isinstance(type, ast.ArrayType):
@@ -202,6 +211,7 @@ class Module:
             value = items[0] if len(items) == 1 else value
         packed = Packed(bytearray(type.size or 0))
         packed.put(value, type, 0, name)
+        pointed = {}
         for pointer in packed.pointers:
             if (
                 not isinstance(pointer.array, DeviceArray)
@@ -209,8 +219,13 @@ class Module:
             ):
                 raise LaunchError(f"`{pointer.name}` needs a DeviceArray on {self.device.id}")
             packed.point(pointer, pointer.array.address)
-            self.loaded.referenced[symbol, pointer.offset] = pointer.array
-        self.loaded.write(symbol, np.frombuffer(packed.data, np.uint8))
+            pointed[symbol, pointer.offset] = pointer.array
+        self.loaded.assign(symbol, np.frombuffer(packed.data, np.uint8))
+        referenced = self.loaded.referenced
+        for place in [(s, at) for s, at in referenced if s == symbol and at < len(packed.data)]:
+            if referenced[place].buffer.loss:
+                del referenced[place]
+        referenced.update(pointed)
 
     def get(self, name: str) -> Any:
         """Reads a variable, as an array or a NumPy scalar. One of an unknown type gives bytes."""

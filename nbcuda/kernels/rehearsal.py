@@ -2,20 +2,21 @@
 
 import contextlib
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from nbcuda.devices import Image, get_device
+from nbcuda.devices import Buffer, Bytes, Image, get_device
 from nbcuda.diagnostics import CompileError, LaunchError
 from nbcuda.engine import Outcome, Program, Unsupported
 from nbcuda.engine.code import Code
-from nbcuda.kernels.arrays import DeviceArray
+from nbcuda.kernels.arrays import as_pointer
 from nbcuda.kernels.compiler import image_of
 from nbcuda.kernels.faults import Scene
-from nbcuda.kernels.transfer import Transfer
+from nbcuda.kernels.transfer import Transfer, check_places, contents
+from nbcuda.kernels.values import Packed
 from nbcuda.toolchain import Arch, Job, build
 from nbcuda.toolchain.host import demangle
 
@@ -33,8 +34,9 @@ class Rehearsal:
     symbol: str
     transfer: Transfer
     scene: Scene
+    buffers: list[Buffer]  # that its variables point to
 
-    def run(self, observer: "Observer") -> Outcome:
+    def run(self, observer: "Observer | None" = None) -> Outcome:
         shape = self.launch.grid, self.launch.block, self.launch.shared
         try:
             outcome = self.program.launch(self.symbol, *shape, self.transfer.params, observer)
@@ -63,27 +65,30 @@ def rehearse(
     launch: "Launch", image: Image, code: Code, args: tuple[Any, ...], keywords: dict[str, Any]
 ) -> Iterator[Rehearsal]:
     """`image` is another build of the kernel's source. Its variables start as the module's are."""
-    kernel, loaded, cpu = launch.kernel, launch.kernel.loaded, get_device("cpu")
-    packed = kernel.signature.bind(args, keywords)
-    if kernel.device is not cpu:
-        held = (p.array for p in packed.pointers if isinstance(p.array, DeviceArray))
-        moved = {id(array): np.asarray(array) for array in held}
-        packed.pointers = [
-            replace(p, array=moved.get(id(p.array), p.array)) for p in packed.pointers
-        ]
+    loaded = launch.kernel.loaded
+    packed = launch.kernel.signature.bind(args, keywords)
+    check_places(loaded.device, packed)
+    loaded.check_references()
+    values = {name: loaded.read(name) for name in loaded.variables if loaded.is_plain_or_set(name)}
+    with loaded.preserved():
+        yield stage(launch, image, code, packed, values)
+
+
+def stage(
+    launch: "Launch", image: Image, code: Code, packed: Packed, values: Mapping[str, Bytes]
+) -> Rehearsal:
+    """`values` are those of the module's variables."""
+    kernel, cpu = launch.kernel, get_device("cpu")
     transfer, program = Transfer(cpu, packed, scratch=True), Program(code)
     extents = {demangle(name): extent for name, extent in program.variables.items()}
-    for name in extents.keys() & loaded.variables.keys():
-        if loaded.is_plain_or_set(name):
-            cpu.write(extents[name].address, loaded.read(name))
+    for name in extents.keys() & values.keys():
+        cpu.write(extents[name].address, values[name])
     buffers = []
-    for (name, offset), array in loaded.referenced.items():  # pointers that `module.set` stored
-        pointer = np.array([array.address], np.uint64).view(np.uint8)
-        if name in extents and np.array_equal(loaded.read(name)[offset : offset + 8], pointer):
+    for (name, offset), array in kernel.loaded.referenced.items():  # which `module.set` stored
+        pointer = as_pointer(array.buffer)
+        if name in extents and np.array_equal(values.get(name, ())[offset : offset + 8], pointer):
             buffers.append(buffer := cpu.allocate(array.nbytes))
-            cpu.write(buffer.address, np.asarray(array).reshape(-1).view(np.uint8))
-            pointer = np.array([buffer.address], np.uint64).view(np.uint8)
-            cpu.write(extents[name].address + offset, pointer)
+            cpu.write(buffer.address, contents(array))
+            cpu.write(extents[name].address + offset, as_pointer(buffer))
     scene = Scene(kernel.name, launch.grid, launch.block, transfer.arrays, image, kernel.tree)
-    with loaded.preserved():
-        yield Rehearsal(launch, program, image.kernels[kernel.symbol].name, transfer, scene)
+    return Rehearsal(launch, program, image.kernels[kernel.symbol].name, transfer, scene, buffers)

@@ -3,6 +3,8 @@
 import struct
 from typing import Any
 
+import numpy as np
+
 from nbcuda import ast
 from nbcuda.kernels.arrays import DeviceArray
 from nbcuda.kernels.signature import Signature
@@ -12,6 +14,7 @@ _CODES = {
     "unsigned": {1: "B", 2: "H", 4: "I", 8: "Q"},
     "float": {4: "f", 8: "d"},
 }
+_PLAIN = (int, float, np.integer, np.floating, DeviceArray)
 _MOST_FORMS = 64
 
 
@@ -22,28 +25,29 @@ class Shortcut:
         layout = "<"
         for param, offset in zip(signature.params, signature.offsets, strict=True):
             layout += f"{offset - struct.calcsize(layout)}x{_code(param.type)}"
-        is_whole = all(_code(param.type) for param in signature.params)
-        self._layout = struct.Struct(layout) if is_whole else None
+        self._is_whole = all(_code(param.type) for param in signature.params)
+        self._pack = struct.Struct(layout).pack
         self._known: set[tuple[object, ...]] = set()
 
     def learn(self, args: tuple[Any, ...]) -> None:
-        is_plain = all(type(arg) in (int, float, DeviceArray) for arg in args)
-        if self._layout and is_plain and len(self._known) < _MOST_FORMS:
-            self._known.add(_form(args))
+        if self._is_whole and all(isinstance(arg, _PLAIN) for arg in args):
+            if len(self._known) == _MOST_FORMS:
+                self._known.clear()
+            self._known.add(tuple(a.form if type(a) is DeviceArray else type(a) for a in args))
 
     def pack(self, args: tuple[Any, ...]) -> bytes | None:
-        if self._layout is None or _form(args) not in self._known:
-            return None
+        forms, values = [], []
+        for arg in args:
+            if type(arg) is DeviceArray and not arg.buffer.loss:
+                forms.append(arg.form)
+                values.append(arg.buffer.address)
+            else:
+                forms.append(type(arg))
+                values.append(arg)
         try:
-            return self._layout.pack(*[a.address if type(a) is DeviceArray else a for a in args])
+            return self._pack(*values) if tuple(forms) in self._known else None
         except (struct.error, OverflowError):  # a number does not fit
             return None
-
-
-def _form(args: tuple[Any, ...]) -> tuple[object, ...]:
-    return tuple(
-        [(a.device, a.dtype, a.shape) if type(a) is DeviceArray else type(a) for a in args]
-    )
 
 
 def _code(type: ast.Type) -> str:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 from nbcuda import ast
@@ -42,6 +43,11 @@ class Signature:
 
     def __str__(self) -> str:
         return f"{self.name}({', '.join(p.type.declare(p.name) for p in self.params)})"
+
+    @cached_property
+    def labels(self) -> list[str]:
+        """What messages call each pointer. Other parameters have none."""
+        return [f"`{p.name}` ({p.type})" * isinstance(p.type, ast.PointerType) for p in self.params]
 
     def bind(self, args: tuple[Any, ...], keywords: Mapping[str, Any]) -> Packed:
         packed = Packed(bytearray(self.size))

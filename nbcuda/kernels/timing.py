@@ -19,10 +19,13 @@ _FEWEST_SAMPLES, _MOST_SAMPLES, _ENOUGH_SECONDS = 3, 15, 0.1
 
 @dataclass(frozen=True)
 class Timing:
-    """The kernel's own time in seconds, without copies, and where it was measured."""
+    """The kernel's own time in seconds, and where it was measured. Copies are timed apart."""
 
     samples: tuple[float, ...]
     device: str
+    is_flushed: bool = False
+    copy_in: float = 0
+    copy_out: float = 0
 
     @property
     def median(self) -> float:
@@ -32,8 +35,12 @@ class Timing:
         return float(np.quantile(self.samples, share))
 
     def __repr__(self) -> str:
-        runs = len(self.samples)
-        return f"{format_seconds(self.median)}, measured on {self.device} (median of {runs})"
+        method = f"median of {len(self.samples)}" + ", L2 flushed" * self.is_flushed
+        text = f"{format_seconds(self.median)}, measured on {self.device} ({method})"
+        if self.copy_in:
+            there, back = format_seconds(self.copy_in), format_seconds(self.copy_out)
+            text += f"\nA launch also copies its arrays: {there} in, and {back} out"
+        return text
 
 
 @dataclass
@@ -42,26 +49,26 @@ class Runs:
     transfer: Transfer
     restore_variables: Callable[[], None]
     _has_run: bool = False
+    _was_flushed: bool = False
 
-    def run(self) -> float:
+    def run(self, flush: bool = False) -> float:
         """Gives the seconds that it took."""
         if self._has_run:
             self.transfer.refill()
             self.restore_variables()
-        self._has_run, params = True, self.transfer.params
-        return self.launch.kernel.run(
-            self.launch, params, lambda: self.transfer, quiet=True
-        ).seconds
+        self._has_run, self._was_flushed = True, flush and self.transfer.device.flush()
+        kernel, transfer = self.launch.kernel, self.transfer
+        return kernel.run(self.launch, transfer.params, transfer, is_trial=True).seconds
 
     def results(self) -> dict[str, NDArray[Any]]:
         """What each array holds after the last run, by parameter."""
         placed = sorted(self.transfer.placed, key=lambda item: item.pointer.offset)
         return {item.pointer.name: self.transfer.result(item) for item in placed}
 
-    def time(self, repeats: int | None = None) -> Timing:
+    def time(self, repeats: int | None = None, flush: bool = False) -> Timing:
         samples: list[float] = []
         while len(samples) < (
             repeats or (_FEWEST_SAMPLES if sum(samples) > _ENOUGH_SECONDS else _MOST_SAMPLES)
         ):
-            samples.append(self.run())
-        return Timing(tuple(samples), self.launch.kernel.device.name)
+            samples.append(self.run(flush))
+        return Timing(tuple(samples), self.launch.kernel.device.name, self._was_flushed)

@@ -1,5 +1,7 @@
 """Taking a launch's arrays to the device, and the results back."""
 
+import contextlib
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -7,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nbcuda.devices import Buffer, Device
-from nbcuda.diagnostics import LaunchError
+from nbcuda.devices import Buffer, Bytes, Device
+from nbcuda.diagnostics import LaunchError, OutOfMemoryError
 from nbcuda.engine import Extent
 from nbcuda.kernels.arrays import DeviceArray, as_bytes
 from nbcuda.kernels.dtypes import innermost
@@ -26,20 +28,18 @@ class Placed:
 
 
 class Transfer:
-    """With `scratch`, device arrays are copied too, so that the launch changes no argument."""
+    """With `scratch`, device arrays are copied too, so that the launch changes no argument.
+
+    An array of the same GPU in another process travels through the host, as NumPy's do.
+    """
 
     def __init__(self, device: Device, packed: Packed, *, scratch: bool = False) -> None:
-        self.device = device
+        self.device, self.packed = device, packed
         self.placed: list[Placed] = []
-        for pointer in packed.pointers:
-            if isinstance(array := pointer.array, DeviceArray) and array.device is not device:
-                raise LaunchError(
-                    f"`{pointer.name}` is on {array.device.id}, but the kernel is on {device.id}; "
-                    f"move it with nbcuda.to_device({pointer.name}, {device.id!r})"
-                )
+        self._originals: list[tuple[Buffer, Buffer]] = []
         for group in aliases(packed.pointers):
-            if isinstance(array := group[0].array, DeviceArray) and not scratch:
-                self.placed += [Placed(pointer, array.address, None) for pointer in group]
+            if self._is_here(group[0]) and not scratch:
+                self.placed += [Placed(pointer, start_of(pointer), None) for pointer in group]
                 continue
             start = min(start_of(pointer) for pointer in group)
             buffer = device.allocate(max(start_of(p) + p.array.nbytes for p in group) - start)
@@ -48,6 +48,13 @@ class Transfer:
         for item in self.placed:
             packed.point(item.pointer, item.address)
         self.params = bytes(packed.data)
+
+    def _is_here(self, pointer: Pointer) -> bool:
+        return isinstance(pointer.array, DeviceArray) and pointer.array.device is self.device
+
+    @property
+    def is_in_place(self) -> bool:
+        return not any(item.buffer for item in self.placed)
 
     @property
     def arrays(self) -> list[Array]:
@@ -62,14 +69,42 @@ class Transfer:
         ]
 
     def refill(self) -> None:
+        """On a GPU with room for second copies, only the first refill comes from the host."""
+        for buffer, original in self._originals:
+            self.device.copy(buffer.address, original.address, buffer.size)
+        if self._originals:
+            return
         self._fill(self.placed)
+        if self.device.id != "cpu" and not all(self._is_here(p.pointer) for p in self.placed):
+            buffers = {item.buffer for item in self.placed if item.buffer}
+            with contextlib.suppress(OutOfMemoryError):
+                self._originals = [(b, self.device.allocate(b.size)) for b in buffers]
+            for buffer, original in self._originals:
+                self.device.copy(original.address, buffer.address, buffer.size)
 
     def _fill(self, items: list[Placed]) -> None:
         for item in items:
-            if isinstance(array := item.pointer.array, DeviceArray):
+            if not isinstance(array := item.pointer.array, DeviceArray):
+                self.device.write(item.address, as_bytes(array))
+            elif array.device is self.device:
                 self.device.copy(item.address, array.address, array.nbytes)
             else:
-                self.device.write(item.address, as_bytes(array))
+                self.device.write(item.address, contents(array))
+
+    def time_copies(self) -> tuple[float, float]:
+        """The seconds that a plain launch spends on copies: to the device, and back."""
+        copied = [item for item in self.placed if not self._is_here(item.pointer)]
+        if not copied:
+            return 0, 0
+        results = [np.ones(item.pointer.array.nbytes, np.uint8) for item in copied]
+        self.device.synchronize()
+        started = time.perf_counter()
+        self._fill(copied)
+        self.device.synchronize()
+        filled = time.perf_counter()
+        for item, result in zip(copied, results, strict=True):
+            self.device.read(item.address, result)
+        return filled - started, time.perf_counter() - filled
 
     def result(self, item: Placed) -> NDArray[Any]:
         array = np.empty(item.pointer.array.shape, item.pointer.array.dtype)
@@ -100,6 +135,38 @@ class Transfer:
                 self.device.read(item.address, as_bytes(array))
             else:
                 array[...] = self.result(item)
+        for item in self.placed:
+            there = item.pointer.array
+            if item.buffer and isinstance(there, DeviceArray) and not there.is_read_only:
+                there.device.write(there.address, as_bytes(self.result(item)))
+                there.device.synchronize()
+
+
+def check_places(device: Device, packed: Packed) -> None:
+    """Whether a kernel on a device can be given these arrays."""
+    hosts = [(p.name, p.array) for p in packed.pointers if isinstance(p.array, np.ndarray)]
+    for pointer in packed.pointers:
+        if not isinstance(array := pointer.array, DeviceArray):
+            continue
+        name = pointer.name
+        if array.buffer.loss:
+            raise LaunchError(f"`{name}` was lost {array.buffer.loss}; make it again")
+        if array.device.unit != device.unit:
+            raise LaunchError(
+                f"`{name}` is on {array.device.id}, but the kernel is on {device.id}; "
+                f"move it with nbcuda.to_device({name}, {device.id!r})"
+            )
+        for other, host in hosts if device.id == "cpu" else ():
+            if _overlap(host, array.view().as_numpy()):
+                raise LaunchError(f"`{other}` is a view of `{name}`; pass `{name}` for both")
+
+
+def contents(array: DeviceArray) -> Bytes:
+    """A replay takes zeros for an array that was lost."""
+    if array.buffer.loss:
+        return np.zeros(array.nbytes, np.uint8)
+    array.device.synchronize()
+    return as_bytes(array.to_host())
 
 
 def _check_write(item: Placed, array: NDArray[Any], changed_rivals: list[Placed]) -> None:
@@ -126,23 +193,24 @@ def _overlap(a: NDArray[Any], b: NDArray[Any]) -> bool:
 
 def start_of(pointer: Pointer) -> int:
     array = pointer.array
-    return array.address if isinstance(array, DeviceArray) else int(array.ctypes.data)
+    return array.buffer.address if isinstance(array, DeviceArray) else int(array.ctypes.data)
 
 
 def aliases(pointers: list[Pointer]) -> Iterator[list[Pointer]]:
     """Groups that get one buffer: equal views, and contiguous ones that overlap."""
     groups: dict[object, list[Pointer]] = {}
-    run_start = run_end = 0
+    runs: dict[object, tuple[int, int]] = {}  # the latest in each device's addresses
     for pointer in sorted(pointers, key=start_of):
         array, start = pointer.array, start_of(pointer)
         key: object
-        if isinstance(array, DeviceArray) or not array.size:
+        if not array.size:
             key = "object", id(array)
-        elif not array.flags.c_contiguous:
+        elif isinstance(array, np.ndarray) and not array.flags.c_contiguous:
             key = "view", start, array.shape, array.strides, array.itemsize
         else:
-            run_start = run_start if start < run_end else start
-            run_end = max(run_end, start + array.nbytes)
-            key = "run", run_start
+            space = array.device if isinstance(array, DeviceArray) else None
+            first, end = runs.get(space, (0, 0))
+            runs[space] = first if start < end else start, max(end, start + array.nbytes)
+            key = "run", space, runs[space][0]
         groups.setdefault(key, []).append(pointer)
     return iter(groups.values())

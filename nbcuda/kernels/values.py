@@ -8,16 +8,26 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
 from nbcuda import ast
 from nbcuda.diagnostics import LaunchError
 from nbcuda.hardware import Block, Grid
-from nbcuda.kernels.arrays import DeviceArray, as_bytes, check_plain
-from nbcuda.kernels.dtypes import check_array, dtype_of, innermost, same_layout, spell
+from nbcuda.kernels.arrays import DeviceArray, adopt, as_bytes, check_plain
+from nbcuda.kernels.dtypes import (
+    SMALL_FLOATS,
+    DType,
+    check_array,
+    dtype_of,
+    innermost,
+    same_layout,
+    spell,
+)
 
 _FLOAT_CODES = {2: "e", 4: "f", 8: "d"}
+_BY_VALUE = (ast.ScalarType, ast.ArrayType, ast.RecordType)
 
 
 @dataclass(frozen=True)
@@ -28,6 +38,7 @@ class Pointer:
     name: str
     element: ast.Type
     array: NDArray[Any] | DeviceArray
+    given: object  # the array itself, or another library's that it is a view of
 
 
 @dataclass
@@ -40,10 +51,15 @@ class Packed:
         what = f"`{name}` ({type})"
         if isinstance(type, ast.PointerType | ast.ReferenceType):
             return self._put_pointer(value, type.pointee, offset, name, what)
+        given = value
+        if (value := adopt(value, what)) is not given and isinstance(type, _BY_VALUE):
+            value = np.asarray(value)
         if isinstance(value, np.ndarray) and value.ndim == 0:
             value = value[()]
-        if isinstance(type, ast.RecordType) and type.name == "__half":
-            data = _float(value, 2, what)
+        if isinstance(value, np.generic) and value.dtype in SMALL_FLOATS.values():
+            value = float(value)
+        if isinstance(type, ast.RecordType) and type.name in SMALL_FLOATS:
+            data = _small_float(value, SMALL_FLOATS[type.name], what)
         elif isinstance(type, ast.ScalarType):
             data = _scalar(value, type, what)
         elif isinstance(type, ast.ArrayType):
@@ -51,7 +67,7 @@ class Packed:
         elif isinstance(type, ast.RecordType) and type.fields is not None:
             return self._put_record(value, type, offset, name, what)
         elif type.size == 8 and isinstance(value, np.ndarray | DeviceArray | None):
-            return self._put_pointer(value, ast.VoidType(spelling="void"), offset, name, what)
+            return self._put_pointer(given, ast.VoidType(spelling="void"), offset, name, what)
         else:
             data = value.tobytes() if isinstance(value, np.generic | np.ndarray) else value
             if not isinstance(data, bytes) or len(data) != type.size:
@@ -62,9 +78,9 @@ class Packed:
         self.data[pointer.offset : pointer.offset + 8] = address.to_bytes(8, "little")
 
     def _put_pointer(
-        self, value: Any, element: ast.Type, offset: int, name: str, what: str
+        self, given: Any, element: ast.Type, offset: int, name: str, what: str
     ) -> None:
-        if value is None:
+        if (value := adopt(given, what)) is None:
             return
         if not isinstance(value, np.ndarray | DeviceArray):
             dtype = dtype_of(element)
@@ -72,11 +88,13 @@ class Packed:
             hint = f"; use np.array(..., {spell(dtype.base)})" if dtype and numeric else ""
             if isinstance(value, str | bytes) and _is_character(element):
                 hint = '; use np.frombuffer(b"text\\0", np.uint8)'
-            raise _wrong(what, "a NumPy array, a DeviceArray or None", value, hint)
+            raise _wrong(what, "an array or None", value, hint)
         if isinstance(value, np.ndarray):
             check_plain(value, what)
         check_array(value.dtype, value.shape, element, what)
-        self.pointers.append(Pointer(offset, name, element, value))
+        if isinstance(value, DeviceArray):
+            _check_in_place(value, innermost(element), what)
+        self.pointers.append(Pointer(offset, name, element, value, given))
 
     def _put_array(
         self, value: Any, type: ast.ArrayType, offset: int, name: str, what: str
@@ -128,6 +146,16 @@ class Packed:
             self.put(item, member.type, offset + member.offset, f"{name}.{member.name}")
 
 
+def _check_in_place(array: DeviceArray, element: ast.Type, what: str) -> None:
+    if array.is_read_only and not element.const:
+        raise LaunchError(f"{what} can write, but the array is read-only; declare it const")
+    if array.buffer.address % (element.align or 1):
+        raise LaunchError(
+            f"{what} must be aligned to {element.align} bytes, but this view starts "
+            f"{array.buffer.address % (element.align or 1)} past such a place; pass a copy"
+        )
+
+
 def _is_character(type: ast.Type) -> bool:
     return isinstance(type, ast.ScalarType) and type.name.endswith("char")
 
@@ -161,6 +189,16 @@ def _float(value: Any, size: int, what: str) -> bytes:
     except OverflowError:
         largest = np.finfo(_FLOAT_CODES[size]).max
         raise _wrong(what, f"a number no larger than {largest:.3g}", value) from None
+
+
+def _small_float(value: Any, dtype: DType, what: str) -> bytes:
+    number = struct.unpack("<d", _float(value, 8, what))[0]
+    with np.errstate(all="ignore"):
+        rounded = np.array(number).astype(dtype)
+    if math.isfinite(number) and not np.isfinite(rounded):
+        largest = float(ml_dtypes.finfo(dtype).max)
+        raise _wrong(what, f"a number no larger than {largest:.3g}", value)
+    return rounded.tobytes()
 
 
 def _wrong(what: str, wanted: str, value: Any, hint: str = "") -> LaunchError:

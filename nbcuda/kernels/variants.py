@@ -15,7 +15,7 @@ from nbcuda import ast
 from nbcuda.devices import Bytes, Device
 from nbcuda.diagnostics import CompileError, LaunchError, Source, UnknownNameError
 from nbcuda.frontend.text import NOT_CODE
-from nbcuda.kernels.arrays import to_device
+from nbcuda.kernels.arrays import as_pointer, to_device
 from nbcuda.kernels.kernel import Kernel
 from nbcuda.kernels.module import KernelFamily, Module
 from nbcuda.kernels.names import KernelName
@@ -109,12 +109,12 @@ class Recipe:
     def _write_variables(self, module: Module) -> None:
         loaded = module.loaded
         for name in self.variables.keys() & loaded.variables.keys():
-            loaded.write(name, self.variables[name][: loaded.variables[name].size])
+            loaded.assign(name, self.variables[name][: loaded.variables[name].size])
         for (name, offset), host in self.referenced.items():
             if name in loaded.variables:
                 loaded.referenced[name, offset] = array = to_device(host, module.device)
-                pointer = np.array([array.address], np.uint64).view(np.uint8)
-                module.device.write(loaded.extent(name).address + offset, pointer)
+                before = loaded.read(name)[:offset]
+                loaded.assign(name, np.concatenate([before, as_pointer(array.buffer)]))
 
 
 def variant(kernel: Kernel | KernelFamily, defines: Mapping[str, Any]) -> Kernel:

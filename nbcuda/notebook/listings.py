@@ -1,12 +1,14 @@
-"""`%%cuda --show`: the source's lines, with their tree or their PTX beside them."""
+"""`%%cuda --show`: the source's lines, with their tree, PTX or SASS beside them."""
 
 import itertools
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 from html import escape
 
 from nbcuda.ast.traversal import outline, summary
 from nbcuda.kernels import Module
+from nbcuda.toolchain import sass
 
 _TABLE = "margin: 0; table-layout: auto"
 _CELL = "text-align: left; vertical-align: top; padding: 1px 10px; border-top: 1px solid #8883"
@@ -64,5 +66,16 @@ def of_ptx(module: Module) -> Listing:
         for number, line in enumerate(text.split("\n"), 1)
         if line.strip() and not line.strip().startswith(_NOT_SHOWN)
     ]
+    return _in_order(module, lines)
+
+
+def of_sass(module: Module) -> Listing:
+    return _in_order(module, sass.instructions(module.sass))
+
+
+def _in_order(module: Module, lines: Iterable[tuple[int | None, str]]) -> Listing:
     runs = itertools.groupby(lines, lambda line: line[0])
     return Listing([(_numbered(module, origin), [text for _, text in run]) for origin, run in runs])
+
+
+OF = {"ast": of_tree, "ptx": of_ptx, "sass": of_sass}

@@ -10,6 +10,7 @@ from IPython.core.error import UsageError
 from IPython.core.magic import Magics, cell_magic, line_magic, magics_class
 from IPython.display import display
 
+from nbcuda.devices import get_device
 from nbcuda.diagnostics import MAIN_FILE, Source
 from nbcuda.frontend.text import clean, has_main, kernel_names
 from nbcuda.kernels import Module, compile
@@ -58,8 +59,9 @@ class CudaMagics(Magics):
             elif given.timeit:
                 raise UsageError("this cell has no main() to run; time a kernel with launch.time()")
             else:
+                device = get_device(given.device, isolate=given.isolate)
                 module = compile(
-                    text, flags=given.flags, device=given.device, headers=files, name=self._label()
+                    text, flags=given.flags, device=device, headers=files, name=self._label()
                 )
         except BaseException:
             self.cells.fail(cell_id, names, self._label())
@@ -119,7 +121,7 @@ class CudaMagics(Magics):
         if is_shown:
             display(module)
         if given.show:
-            display((listings.of_tree if given.show == "ast" else listings.of_ptx)(module))
+            display(listings.OF[given.show](module))
 
     def _save_header(self, name: str, text: str) -> None:
         self.headers[name] = clean(Source("", headers={name: text})).headers[name]

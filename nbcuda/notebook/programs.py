@@ -26,7 +26,10 @@ def build(source: Source, others: list[str], given: argparse.Namespace) -> Execu
     if profiles and get_device(given.device).id != "cpu":
         message = f"{given.profiler.value} was not found, so nbcuda profiles on the CPU engine"
         _show(Diagnostic("note", "no-profiler", message))
-    options = given.flags, given.device, given.gpu, others, given.sanitize, profiles
+    device = (
+        get_device(given.device, isolate=True) if getattr(given, "isolate", 0) else given.device
+    )
+    options = given.flags, device, given.gpu, others, given.sanitize, profiles
     return building.build(source, *options)
 
 

@@ -45,7 +45,7 @@ class Arguments:
             for pointer in group:
                 array, offset = pointer.array, start_of(pointer) - start
                 storage[offset : offset + array.nbytes] = as_bytes(np.asarray(array))
-                views[id(array)] = _View(storage, offset, array.shape, array.dtype)
+                views[id(pointer.given)] = _View(storage, offset, array.shape, array.dtype)
             storages.append(storage)
         names = (param.name for param in signature.params)
         return cls(dict(zip(names, copy.deepcopy(args, views), strict=True)), storages)

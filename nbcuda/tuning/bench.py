@@ -68,7 +68,11 @@ class Bench:
         return self.problem.recipe.compile(self.device, json.loads(defines))
 
     def compiled(self, defines: Mapping[str, Value]) -> tuple[Module, Kernel]:
-        return self._compiled(json.dumps(dict(defines), sort_keys=True))
+        module, kernel = self._compiled(key := json.dumps(dict(defines), sort_keys=True))
+        if any(array.buffer.loss for array in module.loaded.referenced.values()):
+            self._compiled.cache_clear()  # another trial's fault has cost them their arrays
+            return self._compiled(key)
+        return module, kernel
 
     def launch(self, setting: Setting) -> Launch:
         return self.compiled(setting.defines)[1][setting.grid, setting.block, setting.shared]

@@ -4,13 +4,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
 from nbcuda.diagnostics import LaunchError
 from nbcuda.hardware import Grid
 from nbcuda.kernels import Launch
-from nbcuda.kernels.arrays import as_bytes
+from nbcuda.kernels.arrays import as_bytes, on_host
+from nbcuda.kernels.dtypes import SMALL_FLOATS
 from nbcuda.tuning.space import call
 
 Arrays = dict[str, NDArray[Any]]
@@ -81,11 +83,11 @@ def _by_name(expected: Any, names: Sequence[str], output: Output) -> Arrays:
             raise LaunchError(f"expected has {len(expected)} items for {len(names)} arguments")
         expected = {n: item for n, item in zip(names, expected, strict=True) if item is not None}
     if not isinstance(expected, Mapping):
-        expected = {_the_output(np.size(expected), output): expected}
+        expected = {_the_output(on_host(expected, "expected").size, output): expected}
     if not expected:
         raise LaunchError("expected names no output, so nothing would be checked")
     after = output.after
-    arrays = {name: np.asarray(value) for name, value in expected.items()}
+    arrays = {name: on_host(value, "expected") for name, value in expected.items()}
     for name, array in arrays.items():
         if name not in after:
             raise LaunchError(f"expected names `{name}`, but the arrays are {', '.join(after)}")
@@ -127,6 +129,11 @@ def difference(got: Arrays, wanted: Arrays, tolerance: float | None) -> str | No
 
 
 def _close(got: NDArray[Any], wanted: NDArray[Any], tolerance: float | None) -> NDArray[np.bool_]:
+    if got.dtype in SMALL_FLOATS.values() and got.dtype != np.float16:
+        steps = 2 * float(ml_dtypes.finfo(got.dtype).eps)
+        return _close(
+            got.astype(float), wanted.astype(float), steps if tolerance is None else tolerance
+        )
     if got.dtype.kind not in "fc":
         return np.asarray(got == wanted)
     if tolerance is None:

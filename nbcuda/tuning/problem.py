@@ -12,6 +12,7 @@ from nbcuda.devices import Device, get_device
 from nbcuda.diagnostics import CompileError, LaunchError
 from nbcuda.hardware import Gpu
 from nbcuda.kernels import DeviceArray, Kernel, KernelFamily
+from nbcuda.kernels.arrays import adopt
 from nbcuda.kernels.variants import Recipe, Value
 from nbcuda.tuning.arguments import Arguments
 from nbcuda.tuning.trials import Setting
@@ -53,7 +54,7 @@ class Problem:
 
     @property
     def device(self) -> Device:
-        return get_device(self.device_id)
+        return get_device(self.device_id).expendable()
 
 
 def first_variant(kernel: Kernel | KernelFamily, choices: Mapping[str, Sequence[Value]]) -> Kernel:
@@ -82,4 +83,5 @@ def _copied(expected: Any) -> Any:
         return {name: _copied(value) for name, value in expected.items()}
     if isinstance(expected, list | tuple):
         return list(map(_copied, expected))
+    expected = adopt(expected, "expected")
     return np.array(expected) if isinstance(expected, np.ndarray | DeviceArray) else expected

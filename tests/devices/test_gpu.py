@@ -1,38 +1,21 @@
-"""What only the GPU device does. Each test that loses or changes the GPU has its own process."""
+"""What only the stand-in driver can show."""
 
+import contextlib
 import gc
-import os
+import io
 import sys
+import warnings
 
 import numpy as np
 import pytest
 
 import nbcuda
-from tests.support import kernel, run_python
+from nbcuda.cli import main
+from tests.devices.apart import apart
+from tests.support import kernel
 
 pytestmark = pytest.mark.stand_in
 SOURCE = "__global__ void k(int* x, int i) { x[i] = 7; }"
-START = f"""
-import numpy as np, nbcuda
-from pathlib import Path
-from tests.driver import stand_in
-driver = stand_in.install(Path("build/driver").absolute())
-x, source = np.zeros(2, np.int32), {SOURCE!r}
-"""
-
-
-@pytest.fixture
-def driver():
-    from tests.driver.stand_in import driver
-
-    return driver
-
-
-def session(code):
-    environment = {name: value for name, value in os.environ.items() if name != "NBCUDA_DEVICE"}
-    result = run_python(START + code, env=environment)
-    assert result.returncode == 0, result.stderr
-    return result
 
 
 def test_pycuda_compiles_launches_and_times(driver, tmp_path, monkeypatch):
@@ -42,18 +25,61 @@ def test_pycuda_compiles_launches_and_times(driver, tmp_path, monkeypatch):
     try:
         launch = kernel(SOURCE, "gpu")[1, 1]
         driver.calls.clear()
-        timing = launch.time(np.zeros(1, np.int32), 0, repeats=2)
+        timing = launch.time(np.zeros(1, np.int32), 0, repeats=2, flush=True)
     finally:
         sys.setprofile(None)
     assert any(file.endswith("pycuda/compiler.py") and name == "__init__" for file, name in files)
-    assert [driver.calls.count(name) for name in ("cuLaunchKernel", "cuEventRecord")] == [3, 6]
-    assert timing.device == "Stand-in GPU"
+    letters = {"cuLaunchKernel": "L", "cuEventRecord": "e", "cuMemsetD8": "F"}
+    assert "".join(letters.get(call, "") for call in driver.calls) == "eLe" + "FeLe" * 2
+    assert "measured on Stand-in GPU (median of 2, L2 flushed)" in repr(timing)
     assert driver.stack == []
 
 
-def test_occupancy_is_for_the_gpu_itself():
-    occupancy = kernel(SOURCE, "gpu").occupancy(1024)
+def test_a_launch_on_device_arrays_makes_four_calls(driver):
+    k, x = kernel(SOURCE, "gpu"), nbcuda.to_device(np.zeros(2, np.int32), "gpu")
+    k[1, 1](x, np.int32(0))
+    gc.collect()
+    driver.calls.clear()
+    k[1, 1](x, np.int32(1))
+    assert driver.calls == [
+        "cuCtxPushCurrent",
+        "cuLaunchKernel",
+        "cuCtxSynchronize",
+        "cuCtxPopCurrent",
+    ]
+    assert x.to_host().tolist() == [7, 7]
+
+
+def test_pycudas_own_cache_can_be_turned_off(tmp_path, monkeypatch):
+    monkeypatch.setenv("NBCUDA_CACHE", str(tmp_path))
+    monkeypatch.setenv("PYCUDA_DISABLE_CACHE", "1")
+    kernel(f"namespace {{ {SOURCE} }}", "gpu")[1, 1](x := np.zeros(1, np.int32), 0)
+    assert x[0] == 7
+
+
+def test_a_gpu_that_is_not_in_the_table_has_the_drivers_limits():
+    first, second = kernel(SOURCE, "gpu"), kernel(SOURCE, "gpu:1")
+    occupancy = first.occupancy(1024)
     assert (occupancy.gpu, occupancy.fraction) == ("Stand-in GPU", 1024 / 1536)
+    assert [k.occupancy(32, 50_000).blocks_per_sm for k in (first, second)] == [2, 3]
+    second[1, 1, 160_000](x := np.zeros(1, np.int32), 0)
+    assert x[0] == 7
+    with pytest.raises(nbcuda.LaunchError, match="limit is 101376"):
+        first[1, 1, 160_000](x, 0)
+    assert second[1, 1].estimate(x, 0).gpu == "Second stand-in GPU"
+
+
+def test_two_gpus_keep_their_arrays_and_streams_apart():
+    k, x = kernel(SOURCE, "gpu:1"), nbcuda.to_device(np.zeros(1, np.int32), "gpu")
+    with pytest.raises(nbcuda.LaunchError, match="is on gpu:0, but the kernel is on gpu:1"):
+        k[1, 1](x, 0)
+    with pytest.raises(nbcuda.LaunchError, match="stream is on gpu:0"):
+        k[1, 1, 0, nbcuda.Stream("gpu")]
+    moved = nbcuda.to_device(x, "gpu:1")
+    with pytest.raises(nbcuda.DeviceError, match="not one of this GPU's"):
+        k[1, 1, 0, nbcuda.Stream("gpu").handle](moved, 0)
+    k[1, 1, 0, nbcuda.Stream("gpu:1")](moved, 0)
+    assert (x.to_host(), moved.to_host()) == (0, 7)
 
 
 def test_memory_is_freed_and_its_end_is_an_error(driver):
@@ -61,7 +87,7 @@ def test_memory_is_freed_and_its_end_is_an_error(driver):
     before = len(driver.allocations)
     kernel(SOURCE, "gpu")[1, 1](np.zeros(1, np.int32), 0)
     assert len(driver.allocations) == before
-    with pytest.raises(nbcuda.OutOfMemoryError):
+    with pytest.raises(nbcuda.OutOfMemoryError, match=r"2,048 MiB do not fit.*of its 1,024 MiB"):
         nbcuda.to_device(np.empty(2 << 30, np.uint8), "gpu")
     assert driver.stack == []
 
@@ -76,53 +102,30 @@ def test_a_newer_architecture_is_refused():
         kernel(SOURCE, "gpu", flags="-arch=sm_90")
 
 
-def test_the_gpu_is_the_default_and_python_exits_cleanly():
-    result = session("""
-import threading
-held = []
-def work():
-    held.extend([nbcuda.compile(source)["k"], nbcuda.to_device(x)])
-    held[0][1, 1](held[1], 1)
-thread = threading.Thread(target=work); thread.start(); thread.join()
-print(held[0].device.id, held[1].to_host())
-held.clear()
-kept = nbcuda.compile(source)["k"], nbcuda.to_device(x)
-kept[0][1, 1](kept[1], 1)
-""")
-    assert (result.stdout, result.stderr) == ("gpu:0 [0 7]\n", "")
-
-
-def test_after_a_fault():
-    result = session("""
-for device, index in ("gpu", 2), ("gpu", 0), ("cpu", 1):
-    try:
-        nbcuda.compile(source, device=device)["k"][1, 1](x, index)
-    except nbcuda.Error as error:
-        print(type(error).__name__, error)
-print(x)
-""")
-    assert "KernelFault error[out-of-bounds]: k(int*, int) failed on Stand-in GPU" in result.stdout
-    assert "DeviceError Stand-in GPU cannot be used after" in result.stdout
-    assert result.stdout.endswith("[0 7]\n")
-    assert result.stderr == ""
-
-
 @pytest.mark.parametrize(
     ("trouble", "advice"),
     [
-        ("import sys; sys.modules['pycuda'] = None", "pip install pycuda"),
-        ("driver.version = 10020", "newer than the driver's 10.2"),
+        ("no PyCUDA", "pip install pycuda"),
+        ("old driver", "newer than the driver's 10.2"),
+        ("cuInit SYSTEM_DRIVER_MISMATCH", "does not start (system has unsupported display driver)"),
+        ("cuDevicePrimaryCtxRetain DEVICE_UNAVAILABLE", "gpu:0 is busy"),
+        ("cuDevicePrimaryCtxRetain OUT_OF_MEMORY", "gpu:0 is full"),
     ],
 )
-def test_an_unusable_gpu_falls_back_and_says_why(trouble, advice):
-    result = session(f"""{trouble}
-for _ in range(2):
-    nbcuda.compile(source)["k"][1, 1](x, 1)
-print(x)
-from nbcuda.cli import main
-print(main(["doctor"]))
-""")
-    assert result.stdout.startswith("[0 7]\n") and result.stdout.endswith("\n1\n")
-    assert advice in result.stdout
-    assert result.stderr.count(advice) >= 1
-    assert result.stderr.count("Meanwhile, kernels run on the CPU.\n") == 1
+@apart
+def test_an_unusable_gpu_falls_back_and_says_why(driver, trouble, advice):
+    if trouble == "no PyCUDA":
+        sys.modules["pycuda"] = None
+    elif trouble == "old driver":
+        driver.version = 10020
+    else:
+        driver.failing = dict([trouble.split()])
+    with warnings.catch_warnings(record=True) as caught:
+        for _ in range(2):
+            kernel(SOURCE, None)[1, 1](x := np.zeros(1, np.int32), 0)
+    (message,) = (str(warning.message) for warning in caught)
+    assert x[0] == 7 and advice in message and message.endswith("kernels run on the CPU.")
+    if trouble == "old driver":
+        with contextlib.redirect_stdout(io.StringIO()) as output:
+            assert main(["doctor"]) == 1
+        assert advice in output.getvalue()

@@ -4,6 +4,7 @@
 and no system CUDA: the headers come from the pip toolkit.
 """
 
+import functools
 import importlib.metadata
 import importlib.util
 import re
@@ -12,6 +13,7 @@ import sys
 import tarfile
 import tempfile
 from pathlib import Path
+from types import SimpleNamespace
 
 PYCUDA = "pycuda==2026.1"
 
@@ -45,9 +47,15 @@ def toolkit_include():
     return next(Path(file.locate()).parent for file in files if file.name == "cuda.h")
 
 
+@functools.cache
 def cuda_header(*defines):
     command = ["gcc", "-E", "-P", *defines, toolkit_include() / "cuda.h"]
     return subprocess.run(command, check=True, capture_output=True, text=True).stdout
+
+
+def constants():
+    found = re.findall(r"\b(CU(?:DA)?_[A-Z_\d]+)\s*=\s*(0x\w+|\d+)\b", cuda_header())
+    return SimpleNamespace(**{name: int(value, 0) for name, value in found})
 
 
 def build_driver(folder):
@@ -56,9 +64,11 @@ def build_driver(folder):
     names = {*re.findall(r"CUresult\s+(cu\w+)\s*\(", declarations)}
     names |= {"cuProfilerInitialize", "cuProfilerStart", "cuProfilerStop"}
     source = FORWARDER + "".join(f"FORWARD({name})\n" for name in sorted(names))
-    library = folder / "libcuda.so"
-    command = ["gcc", "-xc", "-shared", "-fPIC", "-Wl,-soname,libcuda.so.1", "-o", library, "-"]
-    subprocess.run(command, input=source, text=True, check=True)
+    library, stamp = folder / "libcuda.so", folder / "libcuda.c"
+    if not stamp.exists() or stamp.read_text() != source:
+        command = ["gcc", "-xc", "-shared", "-fPIC", "-Wl,-soname,libcuda.so.1", "-o", library, "-"]
+        subprocess.run(command, input=source, text=True, check=True)
+        stamp.write_text(source)
     return library
 
 

@@ -89,7 +89,7 @@ def test_scalars_are_converted(run, given, expected):
         ({"f": None}, "real number"),
         ({"b": 2}, "from 0 to 1"),
         ({"maybe": [1, 2]}, r"`maybe`.*not the list.*np.array\(..., np.int32\)"),
-        ({"maybe": 5}, "needs a NumPy array"),
+        ({"maybe": 5}, "needs an array"),
         ({"maybe": np.array([None])}, "Python objects"),
         ({"maybe": np.ma.zeros(2, "i4")}, "masked"),
         ({"other": 1}, "`other` is not a parameter"),

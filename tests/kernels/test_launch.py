@@ -63,7 +63,7 @@ def test_shapes(module, grid, block, expected):
         ((2**31, 1), "limit is 2147483647"),
         ((Block(32), Grid(1)), r"kernel\[grid, block\]"),
         ((1, 1, -4), "dynamic shared memory"),
-        ((1, 1, 0, "stream"), "default stream"),
+        ((1, 1, 0, "stream"), "must be an nbcuda.Stream"),
         (256, r"shape\[grid, block\]"),
     ],
 )

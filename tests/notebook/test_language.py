@@ -29,7 +29,9 @@ def test_tab(notebook, typed, wanted, unwanted):
     assert not unwanted & names
 
 
-@pytest.mark.parametrize(("what", "beside"), [("ast", "Assign"), ("ptx", "st.global")])
+@pytest.mark.parametrize(
+    ("what", "beside"), [("ast", "Assign"), ("ptx", "st.global"), ("sass", "STG")]
+)
 def test_show(notebook, what, beside):
     cell = CELL.replace("%%cuda", f"%%cuda --show {what}")
     listing = notebook(cell.replace("@", "cells->heat = columns<3; // <b>")).shown[-1]

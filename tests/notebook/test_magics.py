@@ -22,6 +22,12 @@ def test_a_cell_defines_and_shows_its_kernels(notebook, device):
     assert all(part in html for part in ("k(int* x)", "registers", notebook.names["m"].device.name))
 
 
+def test_isolate(notebook, device):
+    notebook(cell(5, line=f"--isolate --device {device}"))
+    assert launch(notebook) == 5
+    assert notebook.names["k"].device.id == {"cpu": "cpu", "gpu": "isolated:0"}[device]
+
+
 @pytest.mark.parametrize(("above", "line"), [("", 3), ("\n \n", 5)])
 def test_errors_show_the_editors_line_and_no_traceback(notebook, above, line):
     ran = notebook(f"{above}%%cuda\n__global__ void k(int* x) {{\n  *x = oops;\n}}")

@@ -1,0 +1,67 @@
+"""Who is to blame when a fault has ended a GPU's context, and what went with it."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Protocol
+
+from nbcuda.diagnostics import Diagnostic, KernelFault
+
+_CODES = {"illegal memory": "out-of-bounds", "misaligned": "misaligned", "assert": "assert"}
+_REPLAY_SECONDS, _MOST_NAMED = 10, 5
+
+
+class Suspect(Protocol):
+    """A launch that was not known to have ended well. As text, it is spelt as in Python."""
+
+    def replay(self, seconds: float) -> Diagnostic | str:
+        """The fault that the CPU engine finds in it, or else what came of looking."""
+
+
+class Accident(Exception):
+    """A context is dead. `is_earlier` says that it was so before the latest launch could start."""
+
+    def __init__(self, cause: str, is_earlier: bool = False) -> None:
+        super().__init__(cause, is_earlier)
+        self.cause, self.is_earlier = cause, is_earlier
+        # The device fills these in.
+        self.gpu, self.damage = "", ""
+        self.suspects: Sequence[Suspect] = ()
+
+    def blame(self, latest: Suspect | None = None) -> KernelFault:
+        suspects = [*self.suspects, *([latest] if latest and not self.is_earlier else [])]
+        faults: dict[tuple[object, ...], Diagnostic] = {}
+        verdicts: dict[str, str] = {}
+        deadline = time.monotonic() + _REPLAY_SECONDS
+        for suspect in suspects:
+            if (left := deadline - time.monotonic()) <= 0:
+                verdicts.setdefault(str(suspect), "there was no time to replay it")
+            elif isinstance(found := suspect.replay(left), str):
+                verdicts[str(suspect)] = found
+            else:
+                found = replace(found, message=f"in {suspect}, {found.message}")
+                faults.setdefault((found.file, found.line, found.code), found)
+        if not faults:
+            return KernelFault([self._unexplained(verdicts), self._note(self.damage)])
+        origin = f"{self.gpu} reported: {self.cause}. A replay on the CPU engine found the above"
+        return KernelFault([*faults.values(), self._note(f"{origin}. {self.damage}")])
+
+    def _unexplained(self, verdicts: dict[str, str]) -> Diagnostic:
+        code = next((code for words, code in _CODES.items() if words in self.cause), "gpu-fault")
+        if not verdicts:
+            help = "no launch of nbcuda's was running, so look at other libraries' kernels"
+            return Diagnostic("error", code, f"{self.gpu} reported: {self.cause}", help)
+        named = list(verdicts.items())[:_MOST_NAMED]
+        who = " or ".join(name for name, _ in named) + " or another" * (len(verdicts) > len(named))
+        help = "; ".join(dict.fromkeys(verdict for _, verdict in named))
+        return Diagnostic(
+            "error",
+            code,
+            f"{who} failed on {self.gpu}: {self.cause}",
+            f"{help}. Try launch.sanitize(...) on the same data. Another library's kernel that "
+            "was still running could also be the cause",
+        )
+
+    @staticmethod
+    def _note(message: str) -> Diagnostic:
+        return Diagnostic("note", "gpu-reset", message)

@@ -1,0 +1,80 @@
+"""Compiling with PyCUDA's `SourceModule`."""
+
+import os
+import re
+import tempfile
+import warnings
+from pathlib import Path
+from typing import Any
+
+from pycuda import driver
+from pycuda.compiler import SourceModule
+
+from nbcuda.diagnostics import LaunchError
+from nbcuda.toolchain import Build, Job, cache
+from nbcuda.toolchain.build import workspace
+from nbcuda.toolchain.host import demangle
+
+
+class Cubin:
+    """Machine code in the current context. Symbols are spelt as in the build's PTX."""
+
+    def __init__(self, job: Job, build: Build) -> None:
+        entry = cache.entry("cubins", job.key, build.headers)
+        if cubin := cache.read(entry):
+            self._module = driver.module_from_buffer(cubin)
+        elif build.is_current:
+            self._module, cubin = _compile(job)
+            cache.write(entry, cubin)
+        else:
+            raise LaunchError(
+                "a header has changed since this source was compiled; compile it again"
+            )
+        # What is in an unnamed namespace has another symbol in each build.
+        symbols = map(bytes.decode, set(re.findall(rb"\b_Z\w+", cubin)))
+        self._symbols = {demangle(symbol): symbol for symbol in symbols}
+        self._functions: dict[str, tuple[Any, int]] = {}
+
+    def _own(self, symbol: str) -> str:
+        return self._symbols.get(demangle(symbol), symbol) if symbol.startswith("_Z") else symbol
+
+    def variable(self, symbol: str) -> tuple[int, int]:
+        address, size = self._module.get_global(self._own(symbol))
+        return int(address), size
+
+    def function(self, symbol: str, shared: int) -> Any:
+        """Opted in to that much dynamic shared memory."""
+        function, allowed = self._functions.get(symbol, (None, -1))
+        if shared > allowed:
+            if function is None:
+                function = self._module.get_function(self._own(symbol))
+            attribute = driver.function_attribute.MAX_DYNAMIC_SHARED_SIZE_BYTES
+            if shared > (allowed := function.get_attribute(attribute)):
+                function.set_attribute(attribute, allowed := shared)
+            self._functions[symbol] = function, allowed
+        return function
+
+
+def _compile(job: Job) -> tuple[Any, bytes]:
+    """PyCUDA's own cache is not safe against a kill in mid-write, so it only hands it over."""
+    disabled = os.environ.pop("PYCUDA_DISABLE_CACHE", None)
+    try:
+        with (
+            workspace(job) as space,
+            tempfile.TemporaryDirectory(prefix="nbcuda-") as private,
+            warnings.catch_warnings(),
+        ):
+            warnings.filterwarnings("ignore", "The CUDA compiler succeeded")  # already reported
+            module = SourceModule(
+                job.source.text + "\n",
+                nvcc=str(job.nvcc.path),
+                options=[*space.include_flags, *job.flags.words],
+                no_extern_c=True,
+                arch=job.virtual_arch,
+                code=str(job.arch),
+                cache_dir=private,
+            )
+            return module, b"".join(file.read_bytes() for file in Path(private).iterdir())
+    finally:
+        if disabled is not None:
+            os.environ["PYCUDA_DISABLE_CACHE"] = disabled

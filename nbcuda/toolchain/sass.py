@@ -1,0 +1,38 @@
+"""A GPU's machine code, as nvdisasm prints it."""
+
+import re
+import shutil
+from collections.abc import Iterator
+
+from nbcuda.diagnostics import MAIN_FILE, ToolchainError
+from nbcuda.toolchain import host
+from nbcuda.toolchain.build import Job, workspace
+
+
+def disassemble(job: Job) -> str:
+    homes = (home for path in job.nvcc.include_folders for home in path.parents)
+    beside = ":".join(map(str, [job.nvcc.path.parent, *(home / "bin" for home in homes)]))
+    if not (nvdisasm := shutil.which("nvdisasm", path=beside) or shutil.which("nvdisasm")):
+        raise ToolchainError("SASS needs nvdisasm; run `pip install 'cuda-toolkit[nvdisasm]'`")
+    target = [f"-arch={job.virtual_arch}", f"-code={job.arch}", "-cubin", "-lineinfo"]
+    with workspace(job) as space:
+        for command in (
+            [str(job.nvcc.path), *target, *space.include_flags, *job.flags.words, MAIN_FILE],
+            [nvdisasm, "--print-code", "--print-line-info-inline", "kernel.cubin"],
+        ):
+            if (result := host.run(command, cwd=space.folder)).returncode:
+                raise ToolchainError(f"{command[0]} failed:\n{result.stdout.strip()}")
+        return space.restore_paths(result.stdout)
+
+
+def instructions(listing: str) -> Iterator[tuple[int | None, str]]:
+    """Each function's name, label and instruction, with the line of the source that it is from."""
+    origin = None
+    for line in listing.splitlines():
+        if "//## File" in line:
+            own = re.findall(rf'"{re.escape(MAIN_FILE)}", line (\d+)', line)
+            origin = int(own[0]) if own else origin
+        elif found := re.match(r"\.text\.(\S+):", line):
+            yield (origin := None), f"{host.demangle(found[1])}:"
+        elif found := re.match(r"\s*/\*\w+\*/(?!\s*NOP)(.*);|(\.L\w+:)", line):
+            yield origin, " ".join((found[1] or found[2]).split())
