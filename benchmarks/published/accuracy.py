@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import astuple
 
 import numpy as np
-from ladders import FOLDER, Row, ladders, module
+from ladders import FOLDER, Row, ladders, module, transposes
 
 from nbcuda.analysis.estimate import Overlap, estimate
 from nbcuda.analysis.units import format_seconds
@@ -70,6 +70,12 @@ def report_ladders() -> None:
     )
 
 
+def report_transposes() -> None:
+    print("\n| Kernel | GPU | Estimate / published |\n|---|---|--:|")
+    for row in transposes():
+        print(f"| `{row.name}` | {row.gpu} | {predictor(row)(Overlap()) / row.seconds:.2f} |")
+
+
 def report_convolution() -> None:
     rows = list(csv.DictReader((FOLDER / "convolution.csv").read_text().splitlines()))
     options, gpus = list(rows[0])[1:7], list(rows[0])[7:]
@@ -96,5 +102,6 @@ def report_convolution() -> None:
 
 if __name__ == "__main__":
     report_ladders()
+    report_transposes()
     if "--all" in sys.argv:  # this compiles 260 kernels
         report_convolution()

@@ -58,5 +58,16 @@ def nsight() -> Iterator[Row]:
         yield Row("Nsight", name, launch, args, "RTX A4500", us / 1e6, mhz)
 
 
+def transposes(side: int = 1024) -> Iterator[Row]:
+    kernels, args = module("transpose"), (*np.zeros((2, side, side), np.float32), side)
+    for gpu, rows, unit, rates in (
+        ("A100", 16, 2**30, (1188.38, 215.28, 530.19, 1168.36)),
+        ("RTX 4090", 8, 1e9, (2293.67, 271.71, 1383.78, 2267.09)),
+    ):
+        for way, rate in enumerate(rates):
+            launch = kernels[name := f"move<{way}, {rows}>"][(side // 32,) * 2, (32, rows)]
+            yield Row(f"transposes on {gpu}", name, launch, args, gpu, 8 * side**2 / rate / unit)
+
+
 def ladders() -> list[Row]:
     return [*sgemm(), *reduction(), *nsight()]

@@ -12,6 +12,7 @@ from nbcuda.hardware.rates import Rates, rates_of
 
 _SPECIAL_LANES = 16
 _SM_PORT_BYTES = 64  # between an SM and the L2, each cycle
+_LEAST_STORE = 3  # a store to any part of a line takes the L2 as long as this many sectors
 _SHARED_LATENCY = 23
 _ATOMIC_CYCLES = 2  # for each one on the same word
 _RETRIES = 3  # shared memory adds floats in a compare-and-swap loop
@@ -38,9 +39,7 @@ def demands(seen: Observation, gpu: Gpu, hertz: float, used: Resources, resident
     l1_bytes = (rates.l1_kib * 1024 - carved) / resident
     kept = caches(seen, l1_bytes, gpu.l2_bytes * rates.l2_share, resident * gpu.sms)
 
-    written = sum(
-        float(t.row["units"]) for t in seen.traffic if t.space == "global" and t.member.operation
-    )
+    written = sum(_written(t) for t in seen.traffic if t.space == "global" and t.member.operation)
     read_rate, write_rate = (
         min(_SM_PORT_BYTES, rate * gpu.sms / active)
         for rate in (rates.l2_read_bytes, rates.l2_write_bytes)
@@ -59,6 +58,12 @@ def demands(seen: Observation, gpu: Gpu, hertz: float, used: Resources, resident
         i.opcode in ("bar", "barrier") and "warp" not in i.parts for i, *_ in seen.issued()
     )
     return Demands(_of_sm(seen, gpu, rates, used), of_memory, latency, has_barriers, dram_bytes)
+
+
+def _written(traffic: Traffic) -> float:
+    """In sectors' worth of the L2's time."""
+    is_store = traffic.member.operation is Operation.STORE
+    return max(float(traffic.row["units"]), is_store * _LEAST_STORE * float(traffic.row["lines"]))
 
 
 def _of_sm(seen: Observation, gpu: Gpu, rates: Rates, used: Resources) -> dict[str, float]:

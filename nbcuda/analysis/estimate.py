@@ -1,4 +1,4 @@
-"""The time of a launch on a GPU that is not here. docs/estimates.md explains the model."""
+"""The time of a launch on a GPU that is not here. docs/topics/estimates.md explains the model."""
 
 import math
 from collections.abc import Iterable

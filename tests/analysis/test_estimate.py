@@ -26,6 +26,11 @@ def test_the_published_ladders():
         assert a[2] > b[2] or a[0] != b[0] or a[1] <= 1.2 * b[1]
 
 
+def test_stores_that_are_a_row_apart():
+    for row in (row for row in ladders.transposes() if row.name.startswith("move<1")):
+        assert 0.7 < row.launch.estimate(*row.args, gpu=row.gpu).seconds / row.seconds < 1.4
+
+
 SOURCE = """
 #define INDEX int i = blockIdx.x * blockDim.x + threadIdx.x
 __global__ void copy(float* x, float* y) { INDEX; y[i] = x[i]; }

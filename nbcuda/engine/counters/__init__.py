@@ -18,7 +18,7 @@ _ROW = np.dtype(
     [
         *((name, "u8") for name in ("requests", "lanes", "units", "ideal")),
         ("cycles", "u8", 2),
-        ("repeats", "u8"),
+        *((name, "u8") for name in ("repeats", "lines")),
         *((f"worst_{name}", "u4") for name in ("units", "ideal", "mask")),
         ("worst", "u4", 32),
         ("padding", "u4"),

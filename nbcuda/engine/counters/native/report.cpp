@@ -68,7 +68,8 @@ EXPORT const char* nbcuda_counters_report(u64* size) {
       Row& row = rows[i];
       if (own.worst_mask)
         add(row, own.worst, own.worst_mask, {own.worst_units, own.worst_ideal}, 0);
-      for (u64 Row::* sum : {&Row::requests, &Row::lanes, &Row::units, &Row::ideal, &Row::repeats})
+      for (u64 Row::* sum :
+           {&Row::requests, &Row::lanes, &Row::units, &Row::ideal, &Row::repeats, &Row::lines})
         row.*sum += own.*sum;
       row.cycles[0] += own.cycles[0], row.cycles[1] += own.cycles[1];
     }

@@ -5,7 +5,7 @@
 #include "tables.h"
 
 struct Cost {
-  u32 units, ideal, quarters, repeats;
+  u32 units, ideal, quarters, repeats, lines;
 };
 
 // Puts the distinct values of `address >> shift` in `out`, and gives their number.
@@ -63,7 +63,7 @@ inline Cost sectors(const u32* addresses, u32 mask, u32 size, u32 elements) {
   u32 found[WARP_SIZE], count = distinct(addresses, mask, 5, found), unused[WARP_SIZE];
   u32 lines = distinct(found, ~0u >> (WARP_SIZE - count), 2, unused);
   u32 data = wavefronts(addresses, mask, size, false, false).quarters;
-  return {count, (elements * size + 31) / 32, std::max(data, 3 + lines)};
+  return {count, (elements * size + 31) / 32, std::max(data, 3 + lines), 0, lines};
 }
 
 // In local memory, the lanes' copies of a word lie side by side.

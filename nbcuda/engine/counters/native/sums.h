@@ -52,6 +52,7 @@ inline void add(Row& row, const u32* addresses, u32 mask, Cost cost, u64 count) 
   row.requests += count, row.lanes += count * __builtin_popcount(mask);
   row.units += count * cost.units, row.ideal += count * cost.ideal;
   row.repeats += count * cost.repeats;
+  row.lines += count * cost.lines;
   for (u32 least : {1, 2}) row.cycles[least - 1] += count * std::max(cost.quarters, 4 * least);
   auto badness = [](u32 excess, u32 lanes) { return std::pair(excess, __builtin_popcount(lanes)); };
   if (badness(cost.units - cost.ideal, mask) <=

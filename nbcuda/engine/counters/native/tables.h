@@ -26,6 +26,7 @@ struct Row {
   u64 requests, lanes, units, ideal;
   u64 cycles[2];  // quarters of the L1's, if a request takes at least one, or at least two
   u64 repeats;    // lanes whose address an earlier lane has
+  u64 lines;      // of 128 bytes, in global memory
   u32 worst_units, worst_ideal, worst_mask;
   u32 worst[WARP_SIZE], padding;
 };
