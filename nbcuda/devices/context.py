@@ -25,6 +25,7 @@ from nbcuda.toolchain import Build, Job
 # A cubin's key, the kernel's symbol, the grid, the block, dynamic shared memory and the parameters.
 Call = tuple[int, str, tuple[int, ...], tuple[int, ...], int, bytes]
 _STREAMS = 32  # they are handed out in turn and never destroyed, as PyTorch's are
+_CAPTURE_ERRORS = range(900, 909)
 _pop, _synchronize = driver.Context.pop, driver.Context.synchronize
 _capturing = threading.Lock()
 
@@ -37,6 +38,7 @@ class Context:
             driver.init()
             # The primary context is the one that PyTorch and CuPy use too.
             self._context = driver.Device(number).retain_primary_context()
+            self._kept = driver.Device(number).retain_primary_context()  # even past a `_drop`
         except driver.Error as error:
             cause = str(error).rpartition("failed: ")[2]
             state = "is full" if isinstance(error, driver.MemoryError) else f"is busy ({cause})"
@@ -59,17 +61,28 @@ class Context:
 
     @contextlib.contextmanager
     def _current(self) -> Iterator[None]:
-        self._push()
         try:
+            self._push()  # inside, as an interrupt is raised just when a call returns
             yield
         except (driver.Error, DeviceError) as error:
             raise self._failure(error) from None
         finally:
-            _pop()
+            try:
+                _pop()
+            except driver.Error:
+                self._drop()
+
+    def _drop(self) -> None:
+        """A pop can report a fault too. PyCUDA then keeps the context until it is detached."""
+        with contextlib.suppress(driver.Error):
+            self._context.detach()
+        driver.Context.get_current()
 
     def _failure(self, error: Exception, *, is_refusal: bool = False) -> Exception:
         """Any call can report an earlier kernel's fault. Only such an error stays."""
-        if status := library().cuCtxSynchronize():
+        if (status := library().cuCtxSynchronize()) in _CAPTURE_ERRORS:
+            return LaunchError("nbcuda cannot be used while a CUDA graph is being captured")
+        if status:
             return Accident(explain(status), is_refusal)
         if isinstance(error, driver.MemoryError):
             free, total = (f"{size / 2**20:,.0f} MiB" for size in driver.mem_get_info())
@@ -79,10 +92,9 @@ class Context:
         return error if isinstance(error, DeviceError) else DeviceError(str(error))
 
     def release(self, key: int) -> None:
-        self._push()
-        if not library().cuCtxSynchronize():  # else nothing can be freed, and PyCUDA would say so
-            del self._held[key]
-        _pop()
+        with contextlib.suppress(Accident), self._current():
+            if not library().cuCtxSynchronize():  # else it cannot be freed, and PyCUDA would say so
+                del self._held[key]
 
     def allocate(self, size: int) -> int:
         with self._current():
@@ -119,6 +131,10 @@ class Context:
         with self._current():
             return self._held[cubin].variable(symbol)  # type: ignore[no-any-return]
 
+    def offsets(self, cubin: int, symbol: str, count: int) -> list[int]:
+        with self._current():
+            return self._held[cubin].offsets(symbol, count)  # type: ignore[no-any-return]
+
     def _start(self, launch: Call, stream: Any = None) -> None:
         cubin, symbol, grid, block, shared, params = launch
         try:
@@ -129,14 +145,17 @@ class Context:
             raise self._failure(error, is_refusal=True) from None
 
     def run(self, launch: Call) -> None:
-        self._push()  # a context manager would add a tenth to a short launch
-        try:
+        try:  # `_current` would add a third to a short launch
+            self._push()
             self._start(launch)
             _synchronize()
         except driver.Error as error:
             raise self._failure(error) from None
         finally:
-            _pop()
+            try:
+                _pop()
+            except driver.Error:
+                self._drop()
 
     def observe(self, launch: Call, prints: bool) -> tuple[float, str]:
         """Runs it, and gives its time and what it printed."""

@@ -4,12 +4,14 @@ import os
 import re
 import tempfile
 import warnings
+from ctypes import byref, c_size_t, c_void_p
 from pathlib import Path
 from typing import Any
 
 from pycuda import driver
 from pycuda.compiler import SourceModule
 
+from nbcuda.devices.driver import call, library
 from nbcuda.diagnostics import LaunchError
 from nbcuda.toolchain import Build, Job, cache
 from nbcuda.toolchain.build import workspace
@@ -33,6 +35,7 @@ class Cubin:
         # What is in an unnamed namespace has another symbol in each build.
         symbols = map(bytes.decode, set(re.findall(rb"\b_Z\w+", cubin)))
         self._symbols = {demangle(symbol): symbol for symbol in symbols}
+        self._code = cubin
         self._functions: dict[str, tuple[Any, int]] = {}
 
     def _own(self, symbol: str) -> str:
@@ -41,6 +44,22 @@ class Cubin:
     def variable(self, symbol: str) -> tuple[int, int]:
         address, size = self._module.get_global(self._own(symbol))
         return int(address), size
+
+    def offsets(self, symbol: str, count: int) -> list[int]:
+        """Of a kernel's parameters. PyCUDA hides its handles, so the code is loaded once more."""
+        if not hasattr(library(), "cuFuncGetParamInfo"):
+            raise LaunchError("a parameter aligned to over 16 bytes needs a CUDA 12.4 driver")
+        module, function, offset, size = c_void_p(), c_void_p(), c_size_t(), c_size_t()
+        call("cuModuleLoadDataEx", byref(module), self._code, 0, None, None)
+        try:
+            call("cuModuleGetFunction", byref(function), module, self._own(symbol).encode())
+            found = []
+            for index in range(count):
+                call("cuFuncGetParamInfo", function, c_size_t(index), byref(offset), byref(size))
+                found.append(offset.value)
+            return found
+        finally:
+            library().cuModuleUnload(module)
 
     def function(self, symbol: str, shared: int) -> Any:
         """Opted in to that much dynamic shared memory."""

@@ -87,6 +87,7 @@ class DeviceArray:
     def copy(self) -> "DeviceArray":
         source, buffer = self.address, self.device.allocate(self.nbytes)
         self.device.copy(buffer.address, source, self.nbytes)
+        self.device.synchronize()  # another library's stream would not wait for the copy
         return DeviceArray(self.device, self.shape, self.dtype, buffer)
 
     def __deepcopy__(self, memo: object) -> "DeviceArray":

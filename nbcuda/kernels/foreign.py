@@ -92,12 +92,10 @@ def _by_interface(value: Any, stream: int | None) -> tuple[View, int]:
     if (place := driver.locate(address)) is None:
         raise LaunchError(f"its address, {address:#x}, is not in any GPU's memory")
     device, theirs = _gpu(place[0]), facts.get("stream")
-    if theirs == 0:
-        raise LaunchError("its stream is 0, which the CUDA array interface forbids as ambiguous")
     if device.is_shared:
-        if facts["version"] < 3:  # it cannot say where its work is
+        if facts["version"] < 3 or theirs == 0:  # it does not say where its work is
             device.synchronize()
-        device.await_other(place[1], None if theirs in (stream, _DEFAULT_STREAM) else theirs)
+        device.await_other(place[1], None if theirs in (0, stream, _DEFAULT_STREAM) else theirs)
     return view, place[0]
 
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from nbcuda.diagnostics import Diagnostic, Error
 from nbcuda.engine.code import Code
-from nbcuda.engine.watchdogs import watched
+from nbcuda.engine.watchdogs import time_limit, watched
 from nbcuda.kernels.arrays import DeviceArray
 from nbcuda.kernels.rehearsal import for_the_engine, stage
 from nbcuda.kernels.transfer import Transfer
@@ -23,10 +23,6 @@ class Replay:
         return repr(self.launch)
 
     def replay(self, seconds: float) -> Diagnostic | str:
-        def watchdog(elapsed: float) -> None:
-            if elapsed > seconds:
-                raise TimeoutError
-
         kernel, given = self.launch.kernel, self.given
         packed = given.packed if isinstance(given, Transfer) else kernel.signature.bind(given, {})
         arrays = [(p.name, p.array) for p in packed.pointers]
@@ -37,7 +33,7 @@ class Replay:
             image = for_the_engine(kernel.loaded.image)
             code = Code(image.ptx, image.code)
             rehearsal = stage(self.launch, image, code, packed, kernel.loaded.assigned)
-            with watched(watchdog):
+            with watched(time_limit(seconds)):
                 fault = rehearsal.run().fault
         except TimeoutError:
             return f"a replay on the CPU engine found no fault in {seconds:.0f} seconds"

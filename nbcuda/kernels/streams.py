@@ -60,9 +60,10 @@ def _foreign_handle(stream: Any) -> int:
         handle = getattr(handle, "value", handle) or 0
     else:
         handle = stream
-    if type(handle) is not int or not (handle in _SPECIAL_HANDLES or handle >= _LOWEST_POINTER):
+    is_number = isinstance(handle, int) and not isinstance(handle, bool)
+    if not is_number or not (handle in _SPECIAL_HANDLES or handle >= _LOWEST_POINTER):
         raise LaunchError(
             "the fourth item in kernel[grid, block, shared_bytes, stream] must be an "
             f"nbcuda.Stream, or a stream of PyTorch, CuPy, Numba or PyCUDA, not {stream!r}"
         )
-    return handle
+    return int(handle)

@@ -109,7 +109,7 @@ def test_the_guilty_launch_on_a_stream_is_blamed():
 def test_another_librarys_fault_is_not_put_to_a_launch():
     fill, x = nbcuda.compile(SOURCE)["fill"], nbcuda.to_device(zeros())
     fill[1, 4](x)
-    with primary_context() as driver, pytest.raises(driver.Error):
+    with pytest.raises(Exception, match="illegal memory"), primary_context() as driver:
         theirs = by_pycuda(SOURCE, "_Z5storePix")
         theirs(np.uint64(0), np.int64(FAR), block=(4, 1, 1))
         driver.Context.synchronize()
@@ -190,3 +190,22 @@ def test_a_forked_process_gets_a_worker_of_its_own():
         os._exit(y.sum() + 100 * bool(x.buffer.loss))
     assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 114
     assert x.to_host().tolist() == [7, 0, 0, 0]
+
+
+@apart
+def test_interrupts_in_a_loop_of_launches_leave_no_context_behind():
+    fill, x = nbcuda.compile(SOURCE)["fill"], nbcuda.to_device(zeros())
+    fill[1, 1](x)
+    from pycuda import driver
+
+    from tests.driver.installing import driver as stand_in
+
+    if stand_in:  # an interrupt would land in its own Python code
+        stand_in.hook.value = None
+    signal.signal(signal.SIGALRM, signal.default_int_handler)
+    for delay in range(1, 200):
+        with contextlib.suppress(KeyboardInterrupt):
+            signal.setitimer(signal.ITIMER_REAL, 1e-3 + delay * 1e-6)
+            while True:
+                fill[1, 1](x)
+        assert driver.Context.get_current() is None

@@ -129,3 +129,11 @@ def test_an_unusable_gpu_falls_back_and_says_why(driver, trouble, advice):
         with contextlib.redirect_stdout(io.StringIO()) as output:
             assert main(["doctor"]) == 1
         assert advice in output.getvalue()
+
+
+def test_a_graphs_capture_is_no_fault(driver, monkeypatch):
+    k, x = kernel(SOURCE, "gpu"), nbcuda.to_device(np.zeros(1, np.int32), "gpu")
+    with monkeypatch.context() as patch, pytest.raises(nbcuda.LaunchError, match="CUDA graph"):
+        patch.setattr(driver, "failing", {"cuCtxSynchronize": "STREAM_CAPTURE_UNSUPPORTED"})
+        k[1, 1](x, 0)
+    assert x.to_host() == 7 and x.device.is_shared

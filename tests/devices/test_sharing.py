@@ -74,7 +74,6 @@ def test_an_array_is_used_in_place(double, wrap, driver):
         ({"shape": (2, 4), "strides": (4, 8)}, "a kernel needs C order"),
         ({"shape": (4,), "start": 2}, "must be aligned to 4 bytes"),
         ({"mask": object()}, "it has a mask"),
-        ({"stream": 0}, "its stream is 0"),
         ({"data": (numbers().ctypes.data, False)}, "not in any GPU's memory"),
     ],
 )
@@ -145,7 +144,12 @@ def test_pycudas_arrays_and_streams():
         step[1, 1](described(x, version=2), 6)
         step[1, 1, 0, stream.handle](x, 7)
         stream.synchronize()
-        assert x.get() == 1234567
+        snapshot = nbcuda.to_device(x, "gpu")
+        their_step(x, 8)
+        stream.synchronize()
+        their_step(x, 9)
+        step[1, 1](described(x, stream=0), 0)
+        assert (snapshot.to_host(), x.get()) == (1234567, 1234567890)
 
         step[1, 1, 0, nbcuda.Stream("gpu")](ours := nbcuda.to_device(numbers(1), "gpu"), 8)
         their_step(ours, 9)

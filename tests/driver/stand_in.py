@@ -88,6 +88,15 @@ def as_int(word):
     return word & 0xFFFFFFFF
 
 
+def layout(kernel):
+    """Each parameter's offset and size. On sm_90, they start at 0x210 in a constant bank."""
+    places, end = [], 0x210
+    for param in kernel.params:
+        end += -end % param.align + param.size
+        places.append((end - param.size - 0x210, param.size))
+    return places
+
+
 class Driver:
     """Each method with such a name is that function of the driver. `failing` makes some fail."""
 
@@ -199,7 +208,9 @@ class Driver:
 
     def cuCtxPopCurrent(self, out):
         require(self.stack, "INVALID_CONTEXT")
-        put(out, c_uint64, self.stack.pop())
+        put(out, c_uint64, context := self.stack.pop())
+        if error := self.objects[context].error:
+            raise Refusal(error)
 
     def cuCtxGetDevice(self, out):
         put(out, c_int, self.context.device)
@@ -313,6 +324,11 @@ class Driver:
         fitting = 4 * (16384 // (-(-registers // 8) * 256))
         put(out, c_int, min(16, 48 // warps, fitting // warps, by_shared))
 
+    def cuFuncGetParamInfo(self, function, index, offset, size):
+        at, length = layout(self.own(function).kernel)[index]
+        put(offset, c_uint64, at)
+        put(size, c_uint64, length)
+
     def cuFuncSetBlockShape(self):
         pass
 
@@ -323,7 +339,13 @@ class Driver:
         params = ctypes.string_at(buffer, c_uint64.from_address(size).value)
         require(0 < block.size <= 1024 and block.z <= 64 and shared <= function.dynamic)
         require(grid.size and grid.x < 1 << 31 and max(grid.y, grid.z) < 1 << 16)
-        require(len(params) == pack(function.kernel.params)[1], "LAUNCH_OUT_OF_RESOURCES")
+        places, (offsets, _) = layout(function.kernel), pack(function.kernel.params)
+        require(
+            len(params) == max((at + n for at, n in places), default=0), "LAUNCH_OUT_OF_RESOURCES"
+        )
+        given, params = params, b""
+        for (at, size), offset in zip(places, offsets.values(), strict=True):
+            params = params.ljust(offset, b"\0") + given[at : at + size]
         program = self.own(function.module).program
 
         def run():

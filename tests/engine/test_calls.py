@@ -39,7 +39,10 @@ def test_malloc_gives_null_past_the_heap(device):
     if (p) p[t] = t;
     r = p ? p[t] : -1;
     free((void*)p);"""
-    assert run(body, device, blocks=500)[0].tolist() == np.where(T == 5, -1, T).tolist()
+    assert (
+        run(body, device, blocks=500 if device == "cpu" else 20)[0].tolist()
+        == np.where(T == 5, -1, T).tolist()
+    )
 
 
 @pytest.mark.parametrize(

@@ -75,13 +75,14 @@ def test_cooperation(body, expected, flags):
     assert_array_equal(run(body, "cpu", flags=flags)[0], expected)
 
 
-def test_a_barrier_inside_a_call_that_only_some_lanes_make(device):
+def test_a_barrier_inside_a_call_that_only_some_lanes_make():
+    """It is undefined, and can hang a GPU."""
     prelude = """__device__ __noinline__ int swap(int value, int with) {
       __shared__ int s[64];
       s[threadIdx.x] = value; __syncthreads();
       return s[with];
     }"""
-    out, _ = run("if (t < 50) r = swap(3 * t, 49 - t); else r = -1;", device, prelude=prelude)
+    out, _ = run("if (t < 50) r = swap(3 * t, 49 - t); else r = -1;", "cpu", prelude=prelude)
     assert_array_equal(out, np.where(T < 50, 3 * (49 - T), -1))
 
 

@@ -17,7 +17,17 @@ VERDICTS = {True: "pass", False: "FAIL", None: ""}
 
 def suite(options):
     workers = str(min(8, len(os.sched_getaffinity(0))))
-    command = [sys.executable, "-m", "pytest", "-q", "--tb=short", "-n", workers, "--dist=loadfile"]
+    command = [
+        "timeout",
+        "--signal=KILL",
+        "400",
+        sys.executable,
+        "-m",
+        "pytest",
+        "-q",
+        "--tb=short",
+    ]
+    command += ["-n", workers, "--dist=loadfile"]
     command.append("--stand-in" if options.stand_in else "--gpu")
     result = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=False)
     print(result.stdout, file=sys.stderr)

@@ -47,6 +47,9 @@ def compare(options):
         return
     rows = csv.DictReader(line for line in output.splitlines() if line.startswith('"'))
     measured = {(int(row["ID"]), row["Metric Name"]): row["Metric Value"] for row in rows}
+    if not measured:
+        yield what, " ".join(line for line in output.splitlines() if "ERROR" in line), False
+        return
     wrong = []
     for number, (launch, arrays) in enumerate(launches("cpu")):
         counted = launch.profile(*arrays).metrics

@@ -268,3 +268,10 @@ def test_launches_from_many_threads(run):
     with ThreadPoolExecutor(4) as pool:
         for n, x in enumerate(pool.map(work, range(60))):
             assert_array_equal(x, np.arange(n))
+
+
+def test_parameters_that_are_aligned_to_over_16_bytes(device):
+    source = """struct alignas(64) Wide { int a, b; };
+    __global__ void k(char c, Wide w, int* out) { *out = 100 * c + 10 * w.a + w.b; }"""
+    nbcuda.compile(source, device=device)["k"][1, 1](1, (2, 3), out := np.zeros(1, np.int32))
+    assert out[0] == 123
