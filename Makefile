@@ -8,7 +8,7 @@ POCL ?= build/pocl
 .PHONY: lab test lint test-driver test-gpu test-browser test-all bench
 
 lab: $(VENV)/.lab
-	$(BIN)/jupyter lab $(if $(filter 0,$(shell id -u)),--allow-root) notebooks/01-first-kernels.ipynb
+	$(BIN)/nbcuda lab
 
 test: lint
 	$(PYTEST) -n auto --maxprocesses 8 --dist loadfile
@@ -40,6 +40,7 @@ bench: $(VENV)/.bench $(POCL)
 	$(BIN)/python benchmarks/sanitizer.py
 	$(BIN)/python benchmarks/profiler.py
 	$(BIN)/python benchmarks/tuning.py
+	$(BIN)/python benchmarks/lessons.py
 	$(BIN)/python -m tests.driver.build && $(BIN)/python -m benchmarks.launches --stand-in
 	$(BIN)/python benchmarks/published/accuracy.py --all
 

@@ -1,7 +1,19 @@
 """Write, run and tune CUDA kernels in Jupyter, with or without a GPU."""
 
 import importlib.metadata
+import platform
 from typing import TYPE_CHECKING, Any
+
+if platform.system() != "Linux":
+    raise ImportError(
+        "nbcuda needs Linux, as its compilers do. "
+        + (
+            "On Windows, run `wsl --install`, and install nbcuda inside WSL. "
+            if platform.system() == "Windows"
+            else "On macOS, use an x86-64 Linux container: `docker run --platform linux/amd64`. "
+        )
+        + "Or use it in a browser, on Binder, Google Colab or your course's JupyterHub."
+    )
 
 from nbcuda import ast, toolchain
 from nbcuda.analysis import Occupancy, occupancy
@@ -98,6 +110,8 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     if name == "explore":  # matplotlib and ipywidgets are slow to import
         return importlib.import_module("nbcuda.notebook.explorer").explore
+    if name == "course":
+        return importlib.import_module("nbcuda.course")
     if name == "plots":
         return importlib.import_module("nbcuda.notebook.plots")
     raise AttributeError(f"module 'nbcuda' has no attribute {name!r}")

@@ -1,6 +1,8 @@
 """The `nbcuda` command."""
 
 import argparse
+import importlib.util
+import os
 import sys
 import warnings
 from collections.abc import Callable, Sequence
@@ -9,6 +11,7 @@ from pathlib import Path
 import numpy as np
 
 import nbcuda
+from nbcuda.course import lessons
 from nbcuda.devices import get_device
 from nbcuda.devices.driver import find_driver
 from nbcuda.diagnostics import Diagnostic, Source
@@ -121,6 +124,21 @@ def run(
     return result.returncode or int(options.sanitize and has_errors)
 
 
+def lab(folder: Path, copy_only: bool, options: Sequence[str]) -> int:
+    made, all_lessons = lessons.copy_to(folder), lessons.originals()
+    kept = len(all_lessons) - len(made)
+    print(f"Copied {len(made)} lessons to {folder}" + f"; kept the {kept} of yours" * bool(kept))
+    if copy_only:
+        return 0
+    if not importlib.util.find_spec("jupyterlab"):
+        raise nbcuda.Error("JupyterLab is not installed; run `pip install jupyterlab`")
+    sys.stdout.flush()
+    os.chdir(folder)
+    first = [all_lessons[0].name] * (not kept)  # later, JupyterLab reopens what was open
+    as_root = ["--allow-root"] * (os.getuid() == 0)
+    os.execv(sys.executable, [sys.executable, "-m", "jupyterlab", *first, *as_root, *options])
+
+
 def _read(file: Path) -> str:
     try:
         return file.read_text(encoding="utf-8-sig", errors="replace")
@@ -132,6 +150,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="nbcuda", description=nbcuda.__doc__)
     parser.add_argument("--version", action="version", version=nbcuda.__version__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND", dest="command")
+    help = "copy the lessons that are missing from a folder, and open it in JupyterLab"
+    usage = "nbcuda lab [FOLDER] [--copy-only] [-- JUPYTERLAB_OPTION ...]"
+    opener = commands.add_parser("lab", help=help, description=help, usage=usage)
+    opener.add_argument("folder", nargs="?", type=Path, default=Path("nbcuda-course"))
+    opener.add_argument("--copy-only", action="store_true", help="do not start JupyterLab")
     help = "say which compiler and device were found, and how to mend what is missing"
     commands.add_parser("doctor", help=help, description=help)
     help = "print the errors and warnings of CUDA files; the status is 1 if there is an error"
@@ -153,6 +176,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         if options.command == "doctor":
             parser.parse_args(given)
             return doctor()
+        if options.command == "lab":
+            parser.parse_args(given[:end])
+            return lab(options.folder, options.copy_only, given[end + 1 :])
         flags, files = split_files(words)
         if not files:
             parser.error(f"{options.command} needs a FILE")

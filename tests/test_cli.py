@@ -2,7 +2,11 @@ import os
 import subprocess
 import sys
 
+import pytest
+
 from nbcuda.cli import main
+from tests.notebook.lesson import LESSONS
+from tests.support import run_python
 
 
 def test_doctor(capsys):
@@ -33,3 +37,26 @@ def test_check(tmp_path, capsys):
     assert f"{file}, line 2" in capsys.readouterr().out
     assert main(["check", str(tmp_path / "none.cu")]) == 1
     assert "cannot read" in capsys.readouterr().err
+
+
+def test_lab_never_overwrites_a_students_work(tmp_path, capsys):
+    folder = tmp_path / "my course"
+    assert main(["lab", str(folder), "--copy-only"]) == 0
+    edited, deleted, *_ = (folder / lesson.name for lesson in LESSONS)
+    edited.write_text("mine")
+    deleted.unlink()
+    assert main(["lab", str(folder), "--copy-only"]) == 0
+    assert (edited.read_text(), deleted.read_bytes()) == ("mine", LESSONS[1].read_bytes())
+    assert main(["lab", str(edited), "--copy-only"]) == 1
+    assert "cannot copy the lessons" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("system", "advice"), [("Windows", "WSL"), ("Darwin", "container")])
+def test_another_system_is_told_what_to_use(system, advice):
+    result = run_python(f"""import platform, sys
+platform.system = lambda: {system!r}
+sys.modules.update(dict.fromkeys(["fcntl", "llvmlite", "clang"]))
+import nbcuda""")
+    message = result.stderr.splitlines()[-1]
+    assert message.startswith("ImportError: nbcuda needs Linux")
+    assert advice in message and "Binder" in message

@@ -18,6 +18,14 @@ def watched(watchdog: Watchdog) -> Iterator[None]:
         _watchdogs.reset(token)
 
 
+def time_limit(most: float) -> Watchdog:
+    def watchdog(seconds: float) -> None:
+        if seconds > most:
+            raise TimeoutError(f"it was stopped after timeout={most:g} seconds")
+
+    return watchdog
+
+
 def consult(seconds: float) -> None:
     for watchdog in _watchdogs.get():
         watchdog(seconds)

@@ -1,4 +1,4 @@
-"""How fast each architecture's parts are. docs/estimates.md gives the sources."""
+"""How fast each architecture's parts are. docs/topics/estimates.md gives the sources."""
 
 from dataclasses import dataclass, fields
 

@@ -8,9 +8,12 @@ import signal
 import socket
 import subprocess
 import sys
+import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+
+from nbcuda.engine import watchdogs
 
 _POLL_SECONDS = 0.05
 _READING_STDIN = "0 0x0 "  # the system call `read`, with the descriptor 0
@@ -84,7 +87,9 @@ class _Pump:
             selector.register(child.stdin, selectors.EVENT_WRITE)
 
     def run(self) -> int:
+        started = time.monotonic()
         while True:
+            watchdogs.consult(time.monotonic() - started)
             has_ended = self.child.poll() is not None
             events = self.selector.select(0 if has_ended else _POLL_SECONDS)
             ready = [key for key, _ in events]

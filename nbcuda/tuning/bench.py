@@ -16,7 +16,7 @@ from nbcuda.analysis.estimate import Estimate
 from nbcuda.analysis.observation import Observation
 from nbcuda.devices import Device
 from nbcuda.diagnostics import CompileError, KernelFault, LaunchError
-from nbcuda.engine.watchdogs import watched
+from nbcuda.engine.watchdogs import time_limit, watched
 from nbcuda.hardware import Gpu
 from nbcuda.kernels import Kernel, Launch, Module, Timing, profiling
 from nbcuda.kernels.timing import Runs
@@ -62,6 +62,7 @@ class Bench:
         self._arguments = problem.arguments.values()
         self._compiled = functools.lru_cache(_KEPT_VARIANTS)(self._compile)
         self._reference: dict[str, Output] = {}
+        self._watchdog = time_limit(problem.timeout)
         self._running = threading.RLock()
 
     def _compile(self, defines: str) -> tuple[Module, Kernel]:
@@ -153,10 +154,6 @@ class Bench:
             launch.repeated(self.args(setting), {}) as runs,
         ):
             yield runs
-
-    def _watchdog(self, seconds: float) -> None:
-        if seconds > self.problem.timeout:
-            raise TimeoutError(f"it was stopped after timeout={self.problem.timeout:g} seconds")
 
     def _check(self, launch: Launch, setting: Setting, output: Output) -> str | None:
         problem, gap = self.problem, checks.uncovered(launch, setting.size)

@@ -120,7 +120,7 @@ def difference(got: Arrays, wanted: Arrays, tolerance: float | None) -> str | No
             parts = ({f"{name}.{f}": whole[f] for f in fields} for whole in (own, array))
             if found := difference(next(parts), next(parts), tolerance):
                 return found
-        elif not np.array_equal(own, array) and (wrong := ~_close(own, array, tolerance)).any():
+        elif not np.array_equal(own, array) and (wrong := ~close(own, array, tolerance)).any():
             index = np.unravel_index(wrong.argmax(), wrong.shape)
             place = f"[{', '.join(map(str, index))}]" if index else ""
             others = f" ({wrong.sum():,} of {wrong.size:,} elements differ)" * (wrong.size > 1)
@@ -128,10 +128,10 @@ def difference(got: Arrays, wanted: Arrays, tolerance: float | None) -> str | No
     return None
 
 
-def _close(got: NDArray[Any], wanted: NDArray[Any], tolerance: float | None) -> NDArray[np.bool_]:
+def close(got: NDArray[Any], wanted: NDArray[Any], tolerance: float | None) -> NDArray[np.bool_]:
     if got.dtype in SMALL_FLOATS.values() and got.dtype != np.float16:
         steps = 2 * float(ml_dtypes.finfo(got.dtype).eps)
-        return _close(
+        return close(
             got.astype(float), wanted.astype(float), steps if tolerance is None else tolerance
         )
     if got.dtype.kind not in "fc":

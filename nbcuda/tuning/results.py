@@ -1,4 +1,4 @@
-"""Saved trials, in the T4 format for auto-tuning results. docs/tuning.md describes the file."""
+"""A search's trials, and their file: Kernel Tuner's T4 format, with additions of nbcuda's own."""
 
 import hashlib
 import json

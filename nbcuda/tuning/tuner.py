@@ -45,7 +45,7 @@ def tune(
     """Tries each block with each combination of defines, checks the output, and ranks the times.
 
     `size` is the number of threads that the problem needs, x first. Given a `gpu`, the times are
-    estimates for it. No argument is changed. docs/tuning.md has the rest.
+    estimates for it. No argument is changed. docs/topics/tuning.md has the rest.
     """
     choices, derived = split_defines(defines)
     first = first_variant(kernel, choices)

@@ -1,5 +1,6 @@
 """Runs a notebook in a real kernel. As a script, it runs the lessons in that Python's kernel."""
 
+import re
 import sys
 from pathlib import Path
 
@@ -9,23 +10,34 @@ from nbclient import NotebookClient
 LESSONS = sorted((Path(__file__).parents[2] / "notebooks").glob("*.ipynb"))
 
 
-def execute(book, folder="."):
-    NotebookClient(book, timeout=300, resources={"metadata": {"path": str(folder)}}).execute()
+def execute(book, folder=".", **hooks):
+    resources = {"metadata": {"path": str(folder)}}
+    NotebookClient(book, timeout=300, resources=resources, **hooks).execute()
     return [cell.outputs for cell in book.cells if cell.cell_type == "code"]
 
 
-def check(path, folder="."):
-    """A lesson asserts its own results. Here it must also draw, and complain of nothing."""
-    outputs = [output for cell in execute(nbformat.read(path, 4), folder) for output in cell]
-    assert not [output.text for output in outputs if output.get("name") == "stderr"]
-    widgets = [
-        o.data for o in outputs if "application/vnd.jupyter.widget-view+json" in o.get("data", {})
-    ]
-    assert widgets
-    assert all("image/png" in data and "measured on" in data["text/plain"] for data in widgets)
+def check(path, folder=".", **hooks):
+    """A lesson asserts its own claims. Gives the exercises, each of which must be unsolved."""
+    book = nbformat.read(path, 4)
+    outputs = [output for cell in execute(book, folder, **hooks) for output in cell]
+    widgets = book.metadata.widgets["application/vnd.jupyter.widget-state+json"]["state"].values()
+    outputs += [output for widget in widgets for output in widget["state"].get("outputs", ())]
+    # An Output widget swallows the errors of its function.
+    complaints = [o for o in outputs if o.get("name") == "stderr" or o["output_type"] == "error"]
+    assert not complaints, complaints
+    assert any("Slider" in widget["model_name"] for widget in widgets)
+    shown = [output.get("data", {}) for output in outputs]
+    results = [data for data in shown if "nbcuda-result" in data.get("text/html", "")]
+    others = [data for data in shown if data not in results]
+    assert any("image/png" in data or "<img" in data.get("text/html", "") for data in others)
+    unsolved = [re.match(r"(\w+) is not solved yet", data["text/plain"]) for data in results]
+    assert len(unsolved) >= 2 and all(unsolved), [data["text/plain"] for data in results]
+    assert not [data["text/plain"] for data in results if "be launched" in data["text/plain"]]
+    return [match[1] for match in unsolved]
 
 
 if __name__ == "__main__":
-    for lesson in LESSONS:
-        check(lesson)
-    print(f"{len(LESSONS)} ran on Python {sys.version_info.major}.{sys.version_info.minor}")
+    folder = Path(sys.argv[1])
+    for lesson in (lessons := sorted(folder.glob(sys.argv[2]))):
+        check(lesson, folder)
+    print(f"{len(lessons)} ran on Python {sys.version_info.major}.{sys.version_info.minor}")

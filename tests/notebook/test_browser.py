@@ -1,4 +1,4 @@
-"""The first lesson in real JupyterLab. Screenshots go to build/screenshots."""
+"""Lessons and widgets in real JupyterLab. Screenshots go to build/screenshots."""
 
 import json
 import os
@@ -87,10 +87,9 @@ def chromium():
 def lab(chromium, tmp_path_factory):
     """A function that opens a notebook and runs all its cells."""
     folder, token = tmp_path_factory.mktemp("lab"), secrets.token_hex()
-    shutil.copy(LESSONS[0], folder / "lesson.ipynb")
     metadata = nbformat.read(LESSONS[0], 4).metadata
     books = {"endless": ENDLESS, "language": LANGUAGE, "program": ["%load_ext nbcuda", PROGRAM]}
-    books |= {"analyses": ANALYSES, "explorers": EXPLORERS}
+    books |= {"analyses": ANALYSES, "explorers": EXPLORERS, "highlighting": LANGUAGE[:2]}
     for name, cells in books.items():
         book = new_notebook(cells=list(map(new_code_cell, cells)), metadata=metadata)
         nbformat.write(book, folder / f"{name}.ipynb")
@@ -98,7 +97,6 @@ def lab(chromium, tmp_path_factory):
     environment = os.environ | {name: str(folder / f".{name}") for name in places}
     options = [
         "--no-browser",
-        "--allow-root",
         "--ip=127.0.0.1",
         f"--IdentityProvider.token={token}",
         "--LabApp.expose_app_in_browser=True",
@@ -107,7 +105,7 @@ def lab(chromium, tmp_path_factory):
         "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
     ]
     server = subprocess.Popen(
-        [sys.executable, "-m", "jupyterlab", *options], cwd=folder, env=environment
+        [sys.executable, "-m", "nbcuda", "lab", ".", "--", *options], cwd=folder, env=environment
     )
     try:
         while not (started := list(folder.glob(".JUPYTER_RUNTIME_DIR/jpserver-*-open.html"))):
@@ -171,14 +169,36 @@ class Explorer:
         self.box.screenshot(path=SCREENSHOTS / f"{name}.png")
 
 
+def wait_for_all(page):
+    page.wait_for_function(
+        """[...jupyterapp.shell.currentWidget.content.model.cells]
+           .every(cell => cell.type != "code" || cell.executionCount)""",
+        timeout=120_000,
+    )
+
+
+def cell_with(page, text):
+    """Scrolls to it, and gives its number."""
+    return page.evaluate(
+        """async text => {
+          const book = jupyterapp.shell.currentWidget.content;
+          const has = cell => cell.type == "code" && cell.sharedModel.getSource().includes(text);
+          book.activeCellIndex = [...book.model.cells].findIndex(has);
+          await book.scrollToItem(book.activeCellIndex, "center");
+          return book.activeCellIndex;
+        }""",
+        text,
+    )
+
+
 def has_no_errors(page):
     return page.locator('[data-mime-type="application/vnd.jupyter.stderr"]').count() == 0
 
 
 def test_dragging_switching_the_gpu_and_sweeping(lab):
-    page = lab("lesson")
-    expect(page.get_by_text("tile 32:")).to_be_attached()
-    explorer = Explorer(page, 7)
+    page = lab(LESSONS[1].stem)
+    wait_for_all(page)
+    explorer = Explorer(page, cell_with(page, "nbcuda.explore"))
     status, block = explorer.status, explorer.slider("block x")
     expect(status).to_contain_text(re.compile(r"add\[3907, 256\].*an estimate for A100"))
     for distance in (-50, 40, 50):
@@ -210,6 +230,48 @@ def test_dragging_switching_the_gpu_and_sweeping(lab):
     explorer.button("Fastest").click()
     expect(status).to_contain_text("an estimate for RTX 3090")
     assert has_no_errors(page)
+
+
+def test_a_student_slides_and_solves_an_exercise(lab):
+    page = lab(LESSONS[0].stem)
+    wait_for_all(page)
+    active = page.locator(".jp-Cell.jp-mod-active")
+    cell_with(page, "@interact")
+    drag(page, active.locator(".widget-slider"), 80)
+    expect(active).to_contain_text("but x has 16 elements")
+
+    cell_with(page, "check(squares)")
+    expect(active).to_contain_text("out[1] is 0, but should be 1")
+    expect(active.get_by_text("own number is")).to_be_hidden()
+    active.get_by_text("Hint 1").click()
+    expect(active.get_by_text("own number is")).to_be_visible()
+    page.screenshot(path=SCREENSHOTS / "exercise.png")
+    cell_with(page, "void squares")
+    active.locator(".cm-content").fill(
+        "%%cuda\n__global__ void squares(int* out) { out[threadIdx.x] = threadIdx.x * threadIdx.x; }"
+    )
+    for _ in range(2):
+        page.evaluate("void jupyterapp.commands.execute('notebook:run-cell-and-select-next')")
+    expect(page.get_by_text("squares is solved")).to_be_attached()
+    assert has_no_errors(page)
+
+
+def test_a_cell_is_highlighted_as_cuda_while_it_starts_with_the_magic(lab):
+    page = lab("highlighting")
+    python, cuda = (page.locator(".jp-Cell .cm-content").nth(n) for n in range(2))
+    expect(python).to_have_attribute("data-language", "python")
+    expect(cuda).to_have_attribute("data-language", "cpp")
+    expect(cuda.locator(".nbcuda-qualifier")).to_have_text("__global__")
+    expect(cuda.locator(".nbcuda-builtin")).to_have_count(3)
+    cuda.click()
+    page.keyboard.press("Control+End")
+    page.keyboard.press("Control+/")
+    expect(cuda).to_contain_text("// }")
+    page.keyboard.press("Control+Home")
+    page.keyboard.press("Delete")
+    expect(cuda).to_have_attribute("data-language", "python")
+    page.keyboard.type("%")
+    expect(cuda).to_have_attribute("data-language", "cpp")
 
 
 def test_keys_an_impossible_block_cancelling_and_the_dark_theme(lab):

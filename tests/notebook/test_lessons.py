@@ -1,7 +1,10 @@
+import re
+
 import nbformat
 import pytest
 from nbformat.v4 import new_code_cell, new_notebook
 
+from nbcuda.course import EXERCISES
 from tests.notebook.lesson import LESSONS, check, execute
 
 
@@ -10,7 +13,16 @@ def test_lesson(path, tmp_path):
     book = nbformat.read(path, 4)
     assert "widgets" not in book.metadata
     assert not any(cell.get("outputs") for cell in book.cells)
-    check(path, tmp_path)
+    assert check(path, tmp_path) == exercises_of(path)
+
+
+def exercises_of(path):
+    return re.findall(r"course\.check\((\w+)", path.read_text())
+
+
+def test_each_exercise_is_in_one_lesson():
+    assert len(LESSONS) >= 12
+    assert sorted(name for path in LESSONS for name in exercises_of(path)) == sorted(EXERCISES)
 
 
 def test_printf_appears_under_the_cell_that_launched(tmp_path):

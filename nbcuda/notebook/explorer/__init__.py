@@ -34,7 +34,7 @@ def explore(
 
     `size` is the number of threads that the problem needs, x first. `block`, `shared` and `gpu` are
     where the controls start. Each of `defines` is a slider, and so is a scalar argument that is
-    given as a range, a list or a widget. docs/tuning.md has the rest.
+    given as a range, a list or a widget. docs/topics/tuning.md has the rest.
     """
     kernels: list[Any] = list(kernel) if isinstance(kernel, list | tuple) else [kernel]
     if not kernels:

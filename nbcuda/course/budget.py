@@ -1,0 +1,36 @@
+"""The most that a solution may cost."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from nbcuda.analysis.metrics import NAMES
+from nbcuda.analysis.reports import Report
+from nbcuda.diagnostics import LaunchError
+from nbcuda.kernels import Launch
+
+_GPU = "A100"  # the same for all students, whatever they have
+_RESOURCES = {"registers": "registers", "shared_bytes": "shared", "local_bytes": "local"}
+
+
+def check_names(budget: Mapping[str, Any]) -> None:
+    for name in budget.keys() - {*NAMES, *_RESOURCES}:
+        raise LaunchError(
+            f"a budget cannot limit `{name}`; it can limit {', '.join([*_RESOURCES, *NAMES])}"
+        )
+
+
+def overspent(
+    launch: Launch, arguments: Mapping[str, Any], limits: Mapping[str, float]
+) -> tuple[str, Report] | None:
+    """What is over its limit, and the profiler's findings."""
+    profile = launch.profile(*arguments.values(), gpu=_GPU, sample=False)
+    used = launch.kernel.resources(_GPU)
+    spent = profile.metrics | {name: getattr(used, own) for name, own in _RESOURCES.items()}
+    parts, lines = [], set()
+    for name in (name for name, limit in limits.items() if spent[name] > limit):
+        parts.append(f"{name} is {spent[name]:,}, and the budget is {int(limits[name]):,}")
+        if name in NAMES and profile.lines:
+            lines.add(line := max(profile.lines, key=lambda n: profile.lines[n].metrics[name]))
+            parts[-1] += f" (line {line} has the most)"
+    findings = tuple(found for found in profile.findings if found.line in lines)
+    return ("; ".join(parts), Report(findings)) if parts else None

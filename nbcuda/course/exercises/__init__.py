@@ -1,0 +1,23 @@
+"""The course's exercises, by name. The lessons say what each asks for."""
+
+from typing import Any
+
+from nbcuda.course.exercise import Exercise
+from nbcuda.course.exercises import basics, cooperation, memory
+from nbcuda.course.program import ProgramExercise
+from nbcuda.course.result import Result
+from nbcuda.diagnostics import UnknownNameError
+
+EXERCISES: dict[str, Exercise | ProgramExercise] = {
+    exercise.name: exercise for exercise in (*basics.ALL, *memory.ALL, *cooperation.ALL)
+}
+
+
+def check(answer: Any, name: str | None = None) -> Result:
+    """Checks a kernel against the course's exercise of the same name."""
+    if (name := name or getattr(answer, "name", None)) not in EXERCISES:
+        raise UnknownNameError(
+            f"{f'no exercise is called `{name}`' if name else 'this is no kernel'}; run the "
+            "exercise's %%cuda cell, and keep the name that it gives the kernel"
+        )
+    return EXERCISES[name].check(answer)

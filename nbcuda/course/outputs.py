@@ -1,0 +1,52 @@
+"""Where an output differs from the reference, in words."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nbcuda.course.result import Difference
+from nbcuda.kernels.arrays import as_bytes
+from nbcuda.tuning.checks import close
+
+_MARK = 0xFB  # as any type of number, it is unlike a result, and adding to it is noticed
+
+
+def blank(shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
+    as_bytes(array := np.empty(shape, dtype))[:] = _MARK
+    return array
+
+
+def compare(
+    name: str, got: NDArray[Any], wanted: NDArray[Any], tolerance: float | None
+) -> Difference | None:
+    if got.size != wanted.size:
+        raise ValueError(f"the reference gives {wanted.size} values for `{name}`, not {got.size}")
+    wanted = wanted.reshape(got.shape)
+    if not (is_wrong := ~close(got, wanted, tolerance)).any():
+        return None
+    is_marked = (as_bytes(got).reshape(*got.shape, -1) == _MARK).all(axis=-1)
+    return Difference(name, got, wanted, is_wrong, is_wrong & is_marked)
+
+
+def describe(found: Difference, tolerance: float | None) -> str:
+    name, got, wanted = found.name, found.got, found.wanted
+    if found.is_unwritten.all():
+        return f"nothing was written to `{name}`."
+    index = np.unravel_index(found.is_wrong.argmax(), got.shape)
+    value = "was never written" if found.is_unwritten[index] else f"is {_spell(got[index])}"
+    text = f"{name}[{', '.join(map(str, index))}] {value}, but should be {_spell(wanted[index])}."
+    if got.size > 1:
+        text += f" Of its {got.size:,} elements, {found.is_wrong.sum():,} "
+        text += "is wrong." if found.is_wrong.sum() == 1 else "are wrong."
+    if got.ndim == 2 and close(got, wanted.T.reshape(got.shape), tolerance).all():
+        text += " Rows and columns are swapped."
+    elif got.size > 2 and close(got.ravel()[1:], wanted.ravel()[:-1], tolerance).all():
+        text += " Each value is one place too late."
+    elif got.size > 2 and close(got.ravel()[:-1], wanted.ravel()[1:], tolerance).all():
+        text += " Each value is one place too early."
+    return text
+
+
+def _spell(value: Any) -> str:
+    return f"{value:.7g}" if isinstance(value, np.floating) else str(value)

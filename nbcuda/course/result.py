@@ -1,0 +1,65 @@
+"""How an attempt at an exercise went."""
+
+from dataclasses import dataclass, field
+from html import escape
+from typing import Any
+
+from numpy.typing import NDArray
+
+from nbcuda.analysis.reports import Report
+
+_COLOURS = {True: "#009e73", False: "#e69f00"}
+
+
+@dataclass(frozen=True, eq=False)
+class Difference:
+    name: str
+    got: NDArray[Any]
+    wanted: NDArray[Any]
+    is_wrong: NDArray[Any]
+    is_unwritten: NDArray[Any]
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    """It is true if the exercise is solved, so a grader can write `assert result, result`.
+
+    `failure` is None, or else "launch", "bug", "output", "budget" or "timeout".
+    """
+
+    exercise: str
+    message: str
+    failure: str | None = None
+    hints: tuple[str, ...] = ()
+    report: Report = field(default=Report(()))
+    difference: Difference | None = None
+
+    @property
+    def ok(self) -> bool:
+        return self.failure is None
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    @property
+    def _title(self) -> str:
+        return f"{self.exercise} is {'solved' if self else 'not solved yet'}."
+
+    def __repr__(self) -> str:
+        parts = [f"{self._title} {self.message}", *map(str, self.report.diagnostics)]
+        return "\n\n".join([*parts, *(f"Hint: {hint}" for hint in self.hints[:1])])
+
+    def _repr_html_(self) -> str:
+        from nbcuda.notebook import figures, output_plots, reports
+
+        body = f'<b>{escape(self._title)}</b> <span style="white-space: pre-wrap">'
+        body += f"{escape(self.message)}</span>"
+        if self.report.diagnostics:
+            body += reports.report_html(self.report)
+        if wrong := self.difference:
+            figure = output_plots.plot_difference(**vars(wrong))
+            body += f"<div>{figures.image_html(figure, self.message)}</div>"
+        for number, hint in enumerate(self.hints, 1):
+            body += f"<details><summary>Hint {number}</summary><p>{escape(hint)}</p></details>"
+        style = f"border-left: 4px solid {_COLOURS[self.ok]}; padding: 4px 10px"
+        return f'<div class="nbcuda-result tex2jax_ignore" style="{style}">{body}</div>'
