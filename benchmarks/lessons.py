@@ -1,6 +1,6 @@
 """Each lesson from an empty cache: its slowest cell, and the peak memory of all its processes.
 
-Binder gives 1 GB. A JupyterLab server runs beside each lesson, and counts towards it.
+As on Binder, there is one core, and a JupyterLab server whose memory counts too.
 """
 
 import contextlib
@@ -35,7 +35,7 @@ def sampled() -> Iterator[list[float]]:
     samples, done = [megabytes()], threading.Event()
 
     def sample() -> None:
-        while not done.wait(0.02):
+        while not done.wait(0.05):
             samples.append(megabytes())
 
     threading.Thread(target=sample, daemon=True).start()
@@ -52,12 +52,13 @@ def seconds(cell: nbformat.NotebookNode) -> float:
 def run(path: Path, folder: str) -> tuple[float, float, float]:
     book = nbformat.read(path, 4)
     with sampled() as samples:
-        NotebookClient(book, resources={"metadata": {"path": folder}}).execute()
+        NotebookClient(book, timeout=300, resources={"metadata": {"path": folder}}).execute()
     cells = [seconds(cell) for cell in book.cells if cell.cell_type == "code"]
     return max(cells), sum(cells), max(samples)
 
 
 def main() -> None:
+    os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])
     command = [sys.executable, "-m", "jupyterlab", "--no-browser", "--allow-root", "--ip=127.0.0.1"]
     with subprocess.Popen(command, stderr=subprocess.DEVNULL) as server:
         time.sleep(5)

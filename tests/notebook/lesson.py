@@ -10,21 +10,19 @@ from nbclient import NotebookClient
 LESSONS = sorted((Path(__file__).parents[2] / "notebooks").glob("*.ipynb"))
 
 
-def execute(book, folder=".", **hooks):
+def execute(book, folder="."):
     resources = {"metadata": {"path": str(folder)}}
-    NotebookClient(book, timeout=300, resources=resources, **hooks).execute()
+    NotebookClient(book, timeout=300, resources=resources).execute()
     return [cell.outputs for cell in book.cells if cell.cell_type == "code"]
 
 
-def check(path, folder=".", **hooks):
+def check(path, folder="."):
     """A lesson asserts its own claims. Gives the exercises, each of which must be unsolved."""
     book = nbformat.read(path, 4)
-    outputs = [output for cell in execute(book, folder, **hooks) for output in cell]
+    outputs = [output for cell in execute(book, folder) for output in cell]
     widgets = book.metadata.widgets["application/vnd.jupyter.widget-state+json"]["state"].values()
-    outputs += [output for widget in widgets for output in widget["state"].get("outputs", ())]
-    # An Output widget swallows the errors of its function.
-    complaints = [o for o in outputs if o.get("name") == "stderr" or o["output_type"] == "error"]
-    assert not complaints, complaints
+    assert not [output.text for output in outputs if output.get("name") == "stderr"]
+    assert all(widget["model_name"] != "OutputModel" for widget in widgets)
     assert any("Slider" in widget["model_name"] for widget in widgets)
     shown = [output.get("data", {}) for output in outputs]
     results = [data for data in shown if "nbcuda-result" in data.get("text/html", "")]

@@ -236,7 +236,7 @@ def test_a_student_slides_and_solves_an_exercise(lab):
     page = lab(LESSONS[0].stem)
     wait_for_all(page)
     active = page.locator(".jp-Cell.jp-mod-active")
-    cell_with(page, "@interact")
+    cell_with(page, "@course.slide")
     drag(page, active.locator(".widget-slider"), 80)
     expect(active).to_contain_text("but x has 16 elements")
 
