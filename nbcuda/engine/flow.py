@@ -34,6 +34,11 @@ def basic_blocks(function: Function) -> list[BasicBlock]:
     return ordered
 
 
+def loop_of(blocks: list[BasicBlock], latch: BasicBlock) -> list[BasicBlock]:
+    """From the header up to the latch, which is left out."""
+    return blocks[latch.targets[0].index : latch.index]
+
+
 def _split(function: Function) -> BasicBlock:
     """Cuts at labels and branches. A guarded instruction gets a block of its own."""
     entry = current = BasicBlock()

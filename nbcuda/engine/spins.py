@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from nbcuda.engine.divergence import Divergence, dependents
-from nbcuda.engine.flow import BasicBlock
+from nbcuda.engine.flow import BasicBlock, loop_of
 from nbcuda.engine.ptx import Instruction, Name, Register, items_of
 
 _FRESH = {"volatile", "relaxed", "acquire", "cv", "cg", "test_wait"}
@@ -32,7 +32,7 @@ def spin_of(
     blocks: list[BasicBlock], latch: BasicBlock, facts: Divergence, callees_poll: bool
 ) -> Spin | None:
     """If a branch in the loop depends on memory that another thread may change."""
-    loop = blocks[latch.targets[0].index : latch.index]
+    loop = loop_of(blocks, latch)
     instructions = [item for block in loop for item in block.instructions]
     if callees_poll and (calls := [item for item in instructions if item.opcode == "call"]):
         return Spin(calls[0], only_waits=False)

@@ -8,14 +8,14 @@ from nbcuda.engine.lowering.ir import Value
 from nbcuda.engine.lowering.parts import recut
 from nbcuda.engine.lowering.state import Unsupported, Warp
 from nbcuda.engine.lowering.table import lowers
-from nbcuda.engine.ptx import Function, Instruction, Name, Symbol, Variable
+from nbcuda.engine.ptx import Function, Instruction, Symbol, Variable
 from nbcuda.hardware import WARP_SIZE
 from nbcuda.toolchain.host import demangle
 
 
 @lowers(r"call(\.uni)?")
 def _call(warp: Warp, i: Instruction) -> None:
-    name = next(operand.name for operand in i.operands if isinstance(operand, Name))
+    name = i.callee
     callee = warp.unit.module.functions.get(name)
     if callee and callee.body is not None:
         _call_function(warp, i, callee)

@@ -6,7 +6,7 @@ are the first to be kept inline.
 
 from dataclasses import replace
 
-from nbcuda.engine.flow import BasicBlock
+from nbcuda.engine.flow import BasicBlock, loop_of
 from nbcuda.engine.lowering.addressing import Access
 from nbcuda.engine.lowering.ir import Builder, Value
 from nbcuda.engine.lowering.row_access import DENSE_STEP
@@ -35,8 +35,8 @@ class Outliner:
         """The blocks whose long instructions must be calls."""
         depths = [0] * len(blocks)
         for latch in (block for block in blocks if block.is_latch):
-            for index in range(latch.targets[0].index, latch.index):
-                depths[index] += 1
+            for block in loop_of(blocks, latch):
+                depths[block.index] += 1
         found = set()
         loops = sorted(filter(lambda b: depths[b.index], blocks), key=lambda b: -depths[b.index])
         for group in (*([block] for block in loops), [b for b in blocks if not depths[b.index]]):

@@ -15,7 +15,6 @@ from nbcuda.engine.probes import Flag, loads
 from nbcuda.engine.ptx import (
     Immediate,
     Instruction,
-    Name,
     Operand,
     Symbol,
     items_of,
@@ -84,9 +83,8 @@ class Prober:
         else:
             self._before(i)
             yield
-            if i.opcode == "call" and {Name("malloc"), Name("free")}.intersection(i.operands):
-                name = "malloc" if Name("malloc") in i.operands else "free"
-                warp.call_core(f"probe_{name}", i.site, warp.scratch)
+            if i.callee in ("malloc", "free"):
+                warp.call_core(f"probe_{i.callee}", i.site, warp.scratch)
 
     def _order_lanes(self, i: Instruction) -> None:
         self.warp.pass_operands(self.warp.mask)

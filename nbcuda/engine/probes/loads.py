@@ -3,9 +3,9 @@
 from collections import Counter
 
 from nbcuda.engine.divergence import dependents
-from nbcuda.engine.flow import BasicBlock
+from nbcuda.engine.flow import BasicBlock, loop_of
 from nbcuda.engine.layout import call_variables
-from nbcuda.engine.ptx import Address, Instruction, Name, Operand, Register, Symbol, items_of
+from nbcuda.engine.ptx import Address, Instruction, Operand, Register, Symbol, items_of
 
 
 def unused(instructions: list[Instruction]) -> set[Instruction]:
@@ -17,7 +17,7 @@ def unused(instructions: list[Instruction]) -> set[Instruction]:
 
 def watching(blocks: list[BasicBlock]) -> set[Instruction]:
     """Volatile loads that a loop compares, as when it waits for an atomic counter."""
-    loops = (blocks[latch.targets[0].index : latch.index] for latch in blocks if latch.is_latch)
+    loops = (loop_of(blocks, latch) for latch in blocks if latch.is_latch)
     looped = [i for loop in loops for block in loop for i in block.instructions]
     compared = {register for i in looped if i.opcode == "setp" for register in i.reads}
     return {i for i in looped if "volatile" in i.parts and not compared.isdisjoint(i.writes)}
@@ -28,10 +28,9 @@ def guesses(instructions: list[Instruction]) -> set[Instruction]:
     passed: dict[Operand, list[Register]] = {}  # by a call's parameter
     compared: set[Register] = set()
     for i in instructions:
-        names = (operand.name for operand in i.operands if isinstance(operand, Name))
         if i.parts[:2] == ["st", "param"] and isinstance(i.operands[0], Address):
             passed[i.operands[0].base] = i.reads
-        elif i.opcode == "call" and "CAS" in next(names, ""):
+        elif "CAS" in i.callee:
             compared.update(r for v in call_variables(i)[-2:-1] for r in passed.get(Symbol(v), ()))
         elif "cas" in i.parts and isinstance(i.operands[2], Register):
             compared.add(i.operands[2])

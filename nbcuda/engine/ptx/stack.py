@@ -9,7 +9,6 @@ from nbcuda.engine.ptx.syntax import (
     Instruction,
     Label,
     Module,
-    Name,
     Operand,
     Register,
     Symbol,
@@ -32,9 +31,8 @@ def fix_frame_sizes(module: Module) -> None:
 
 def _make_room_for_arguments(call: Instruction, module: Module) -> None:
     """A variadic function's last parameter is as long as the longest that any call gives it."""
-    name = next((operand.name for operand in call.operands if isinstance(operand, Name)), "")
     given = [leaf.variable for leaf in call.leaves if isinstance(leaf, Symbol)]
-    callee = module.functions.get(name)
+    callee = module.functions.get(call.callee)
     if callee and callee.params and len(given) == len(callee.returns + callee.params):
         callee.params[-1].size = max(callee.params[-1].size, given[-1].size)
 

@@ -152,6 +152,12 @@ class Instruction:
     def leaves(self) -> Iterator[Operand]:
         return leaves(Group(self.operands))
 
+    @property
+    def callee(self) -> str:
+        """The function that it calls by name, or else the empty string."""
+        operands = self.operands if self.opcode == "call" else ()
+        return next((operand.name for operand in operands if isinstance(operand, Name)), "")
+
 
 def _registers(operands: tuple[Operand, ...]) -> list[Register]:
     return [leaf for leaf in leaves(Group(operands)) if isinstance(leaf, Register)]
@@ -191,9 +197,8 @@ class Module:
         """The kernel, then each function with a body that it may call."""
         found = [kernel]
         for function in found:
-            for call in (item for item in function.instructions if item.opcode == "call"):
-                names = (leaf.name for leaf in call.operands if isinstance(leaf, Name))
-                callee = self.functions.get(next(names, ""))
+            for item in function.instructions:
+                callee = self.functions.get(item.callee)
                 if callee and callee.body is not None and callee not in found:
                     found.append(callee)
         return found
