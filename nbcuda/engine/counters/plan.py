@@ -198,9 +198,9 @@ def _accesses(i: Instruction, function: Function) -> Iterator[tuple[Access, Memb
         lanes = 8 * len(items_of(i.operands[0]))
         yield of(Access.of(i, function, _WIDEST), Operation.LOAD, Flag.NEVER_PAIRS, lanes)
     elif i.opcode == "cp" and "global" in i.parts and isinstance(size := i.operands[2], Immediate):
-        source = Access.of(replace(i, operands=i.operands[1:]), function, size.value)
-        yield of(replace(source, space=Space.GLOBAL), Operation.LOAD)
-        yield of(Access.of(i, function, size.value), Operation.STORE, Flag.NEVER_PAIRS)
+        source, target = Access.of_copy(i, function, size.value)
+        yield of(source, Operation.LOAD)
+        yield of(target, Operation.STORE, Flag.NEVER_PAIRS)
 
 
 def _matrix_parts(i: Instruction) -> Iterator[Member]:

@@ -2,7 +2,7 @@
 
 import ctypes
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from nbcuda.engine import abi
 from nbcuda.engine.abi import Space
@@ -47,6 +47,12 @@ class Access:
         return cls(
             space, base, offset, size or count * type_size(i.type), not ORDERED.isdisjoint(parts)
         )
+
+    @classmethod
+    def of_copy(cls, i: Instruction, function: Function, size: int) -> "tuple[Access, Access]":
+        """The source and the target of a `cp.async`."""
+        source = cls.of(replace(i, operands=i.operands[1:]), function, size)
+        return replace(source, space=Space.GLOBAL), cls.of(i, function, size)
 
     @property
     def shape(self) -> tuple[str, int]:

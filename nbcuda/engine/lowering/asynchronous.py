@@ -1,9 +1,6 @@
 """`cp.async` and `mbarrier`. A copy is complete as soon as it is asked for."""
 
-from dataclasses import replace
-
 from nbcuda.engine import abi
-from nbcuda.engine.abi import Space
 from nbcuda.engine.lowering.addressing import Access, call_helper
 from nbcuda.engine.lowering.ir import Value
 from nbcuda.engine.lowering.memory import load_parts, store_parts
@@ -21,9 +18,7 @@ def _copy(warp: Warp, i: Instruction) -> None:
     size, *limits = i.operands[2 : -1 if "L2::cache_hint" in i.parts else None]
     if not isinstance(size, Immediate):
         raise Unsupported("a copy of a computed size")
-    target = Access.of(i, warp.function, size.value)
-    source = Access.of(replace(i, operands=i.operands[1:]), warp.function, size.value)
-    source = replace(source, space=Space.GLOBAL)
+    source, target = Access.of_copy(i, warp.function, size.value)
     if limits in ([], [size]):
         return store_parts(warp, i, target, load_parts(warp, i, source))
     if isinstance(limits[0], Register) and limits[0].bits == 1:

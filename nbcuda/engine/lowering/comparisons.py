@@ -4,7 +4,7 @@ from nbcuda.engine.lowering.floats import flushed
 from nbcuda.engine.lowering.ir import Value
 from nbcuda.engine.lowering.state import Warp
 from nbcuda.engine.lowering.table import lowers
-from nbcuda.engine.ptx import Instruction, items_of
+from nbcuda.engine.ptx import Instruction
 
 _TYPE = r"\.([bsu](16|32|64)|f32|f64)"
 TEST = r"\.((eq|ne|lt|le|gt|ge)u?|lo|ls|hi|hs|num|nan)(\.(and|or|xor))?(\.ftz)?"
@@ -28,8 +28,7 @@ def _tests(warp: Warp, i: Instruction) -> list[Value]:
 
 @lowers(rf"setp{TEST}{_TYPE}")
 def _set_predicate(warp: Warp, i: Instruction) -> None:
-    for result, test in zip(items_of(i.operands[0]), _tests(warp, i), strict=False):
-        warp.write(result, test)
+    warp.outputs(i, _tests(warp, i))
 
 
 @lowers(rf"set{TEST}\.[suf]32{_TYPE}")

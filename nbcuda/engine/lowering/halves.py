@@ -23,7 +23,7 @@ from nbcuda.engine.lowering.parts import recut
 from nbcuda.engine.lowering.small_floats import FORMATS, Format, odd_float, odd_sum
 from nbcuda.engine.lowering.state import Warp
 from nbcuda.engine.lowering.table import FLOAT, lowers
-from nbcuda.engine.ptx import Instruction, Operand, items_of
+from nbcuda.engine.ptx import Instruction, Operand
 
 _ONE = r"\.b?f16"
 _HALVES = rf"{_ONE}(x2)?"
@@ -109,8 +109,7 @@ def _tests(warp: Warp, i: Instruction) -> list[Value]:
 
 @lowers(rf"setp{TEST}{_HALVES}")
 def _set_predicate(warp: Warp, i: Instruction) -> None:
-    for result, test in zip(items_of(i.operands[0]), _tests(warp, i), strict=False):
-        warp.write(result, test)
+    warp.outputs(i, _tests(warp, i))
 
 
 @lowers(rf"set{TEST}(({_HALVES}|\.[su](16|32)){_HALVES}|{_ONE}(\.[bsu](16|32|64)|{FLOAT}))")

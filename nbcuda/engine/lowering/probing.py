@@ -2,9 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 
-from nbcuda.engine.abi import Space
 from nbcuda.engine.flow import BasicBlock
 from nbcuda.engine.lowering.addressing import Access, call_helper
 from nbcuda.engine.lowering.parts import interleave, recut
@@ -111,8 +109,8 @@ class Prober:
         elif i.opcode == "sust":
             warp.ir.call("nbcuda_probe_unseen_write", [])
         elif i.opcode == "cp" and "global" in i.parts and isinstance(i.operands[2], Immediate):
-            target = Access.of(i, warp.function, i.operands[2].value)
-            self._access(replace(target, space=Space.SHARED), Flag.WRITES, ())
+            _, target = Access.of_copy(i, warp.function, i.operands[2].value)
+            self._access(target, Flag.WRITES, ())
         elif i.opcode == "mbarrier" or "noinc" in i.parts:
             if flags := next(filter(None, map(_OF_MBARRIERS.get, i.parts)), None):
                 self._access(Access.of(i, warp.function), flags, ())

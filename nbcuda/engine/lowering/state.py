@@ -22,6 +22,7 @@ from nbcuda.engine.ptx import (
     Operand,
     Register,
     Symbol,
+    items_of,
     type_size,
 )
 from nbcuda.engine.rows import ROW, Slope, widens
@@ -284,6 +285,11 @@ class Warp:
 
     def output(self, instruction: Instruction, value: Value, signed: bool = False) -> None:
         self.write(instruction.operands[0], value, signed)
+
+    def outputs(self, instruction: Instruction, values: Iterable[Value]) -> None:
+        """For `a|b`, where the second result may be left out."""
+        for target, value in zip(items_of(instruction.operands[0]), values, strict=False):
+            self.write(target, value)
 
     def address_of(self, symbol: Symbol) -> Value:
         """In the variable's own state space."""

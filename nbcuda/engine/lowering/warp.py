@@ -6,7 +6,7 @@ from nbcuda.engine.lowering.parts import recut
 from nbcuda.engine.lowering.permute import permute_warp
 from nbcuda.engine.lowering.state import Warp
 from nbcuda.engine.lowering.table import lowers
-from nbcuda.engine.ptx import Immediate, Instruction, items_of
+from nbcuda.engine.ptx import Immediate, Instruction
 from nbcuda.hardware import WARP_SIZE
 
 
@@ -72,8 +72,7 @@ def _shuffle(warp: Warp, i: Instruction) -> None:
     valid = source.compare("sge" if "up" in i.parts else "sle", limit)
     (values,) = meet(warp, i, members, [offered])
     result = permute_warp(values, valid.select(source, lane), warp.unit.isa)
-    for target, value in zip(items_of(i.operands[0]), (result, valid), strict=False):
-        warp.write(target, value)
+    warp.outputs(i, (result, valid))
 
 
 @lowers(r"vote\.(sync\.(all|any|uni|ballot)|(all|any|uni|ballot)\.sync)\.(pred|b32)")
@@ -104,9 +103,7 @@ def _collective(warp: Warp, i: Instruction, name: str, bits: int) -> tuple[Value
 def _match(warp: Warp, i: Instruction) -> None:
     equal, members = _collective(warp, i, "match", 64)
     agree = equal.equals(members)
-    results = [equal] if "any" in i.parts else [agree.select(equal, 0), agree]
-    for target, result in zip(items_of(i.operands[0]), results, strict=False):
-        warp.write(target, result)
+    warp.outputs(i, [equal] if "any" in i.parts else [agree.select(equal, 0), agree])
 
 
 @lowers(r"redux\.sync\.((add|min|max)\.[su]32|(and|or|xor)\.b32)", varies=True)
