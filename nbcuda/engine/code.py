@@ -11,7 +11,6 @@ from nbcuda.engine import abi, host, ptx
 from nbcuda.engine.faults import Extent, Fault
 from nbcuda.engine.layout import PARAMS_ADDRESS, SharedLayout, pack
 from nbcuda.engine.lowering import lower
-from nbcuda.engine.lowering.state import immediate_bits
 from nbcuda.engine.observers import Probes
 from nbcuda.hardware import WARP_SIZE, Block, Gpu, Grid
 from nbcuda.toolchain import cache
@@ -104,7 +103,7 @@ def initial_value(variable: ptx.Variable, variables: Mapping[str, Extent]) -> by
 
     def value(item: ptx.Immediate | ptx.Symbol | ptx.Name) -> int:
         if isinstance(item, ptx.Immediate):
-            return immediate_bits(item, variable.type)
+            return ptx.immediate_bits(item, variable.type)
         if isinstance(item, ptx.Symbol):
             return variables[item.variable.name].address + item.offset >> 8 * (item.byte or 0)
         return ptx.function_address(item.name)

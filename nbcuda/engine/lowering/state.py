@@ -1,6 +1,5 @@
 """A warp's registers and mask at the point of a function that is being lowered."""
 
-import struct
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -22,6 +21,7 @@ from nbcuda.engine.ptx import (
     Operand,
     Register,
     Symbol,
+    immediate_bits,
     items_of,
     type_size,
 )
@@ -309,15 +309,3 @@ class Warp:
             table = self.field("variables", "i8*")
             return self.ir.load(table, at, "i64", constant=True) + symbol.offset
         return self.ir.constant(address + symbol.offset, "i64")
-
-
-def immediate_bits(immediate: Immediate, type: str) -> int:
-    """A literal's bits in a type. PTX converts between number formats, but not to integers."""
-    if type not in ("f32", "f64") or immediate.float_bits == 8 * type_size(type):
-        return immediate.value
-    number: float = immediate.value
-    if size := immediate.float_bits // 8:
-        (number,) = struct.unpack(
-            "f" if size == 4 else "d", immediate.value.to_bytes(size, "little")
-        )
-    return int.from_bytes(struct.pack("f" if type == "f32" else "d", number), "little")

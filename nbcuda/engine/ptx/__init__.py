@@ -17,6 +17,7 @@ from nbcuda.engine.ptx.syntax import (
     Register,
     Symbol,
     Variable,
+    immediate_bits,
     items_of,
     type_size,
 )
@@ -38,6 +39,7 @@ __all__ = [
     "Symbol",
     "Variable",
     "function_address",
+    "immediate_bits",
     "items_of",
     "parse",
     "type_size",

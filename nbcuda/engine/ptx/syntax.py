@@ -2,6 +2,7 @@
 
 import functools
 import re
+import struct
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -45,6 +46,18 @@ CARRY = Register("%carry", 1)
 class Immediate:
     value: int  # for a floating-point literal, its bits
     float_bits: int = 0
+
+
+def immediate_bits(immediate: Immediate, type: str) -> int:
+    """A literal's bits in a type. PTX converts between number formats, but not to integers."""
+    if type not in ("f32", "f64") or immediate.float_bits == 8 * type_size(type):
+        return immediate.value
+    number: float = immediate.value
+    if size := immediate.float_bits // 8:
+        (number,) = struct.unpack(
+            "f" if size == 4 else "d", immediate.value.to_bytes(size, "little")
+        )
+    return int.from_bytes(struct.pack("f" if type == "f32" else "d", number), "little")
 
 
 @dataclass(eq=False)
