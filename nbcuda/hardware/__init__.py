@@ -1,6 +1,6 @@
 """Launch shapes, and the GPUs and limits that they must fit."""
 
-from nbcuda.hardware.gpus import CAPABILITIES, GPUS, Capability, Gpu, find_gpu, nearest_capability
+from nbcuda.hardware.gpus import GPUS, Capability, Gpu, find_gpu, nearest_capability
 from nbcuda.hardware.limits import (
     MAX_BLOCK,
     MAX_GRID,
@@ -15,7 +15,6 @@ from nbcuda.hardware.limits import (
 from nbcuda.hardware.shapes import Block, Grid, ShapeLike, whole_number
 
 __all__ = [
-    "CAPABILITIES",
     "GPUS",
     "MAX_BLOCK",
     "MAX_GRID",

@@ -35,9 +35,7 @@ _ATTRIBUTES = (
 )
 
 
-def lower(
-    module: Module, kernel: Function, isa: Isa, has_rows: bool, probes: Probes = Probes.NONE
-) -> str:
+def lower(module: Module, kernel: Function, isa: Isa, has_rows: bool, probes: Probes) -> str:
     shared = SharedLayout.of(module, kernel)
     unit = Unit(module, kernel, module.reachable(kernel), shared, isa, has_rows, probes)
     declarations = {unit.symbol(function): "" for function in unit.functions}

@@ -17,7 +17,6 @@ from nbcuda.engine.ptx import (
     Symbol,
     items_of,
 )
-from nbcuda.hardware import WARP_SIZE
 
 _OF_A_WARP = ("shfl", "vote", "match", "redux")
 _FLAGS = {
@@ -133,7 +132,7 @@ class Prober:
         warp, bits = self.warp, 8 * min(access.size, 4)
         if values:
             parts = recut([warp.read(item, type).as_integer() for item in values], bits)
-            warp.ir.store(interleave([part.widen(WARP_SIZE) for part in parts]), warp.scratch)
+            warp.ir.store(interleave(parts), warp.scratch)
         call_helper(warp, "probe_access", access, data=[warp.scratch, warp.ir.constant(flags)])
 
 

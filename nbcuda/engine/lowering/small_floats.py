@@ -31,7 +31,7 @@ class Format:
         bits = (size > self.largest).select(placed | 0x7F800000, finite)
         return (bits | (code & self.sign).resize(32) << 32 - self.bits).as_float()
 
-    def encode(self, x: Value, isa: Isa, rounding: str = "rn", finite: bool = False) -> Value:
+    def encode(self, x: Value, isa: Isa, rounding: str, finite: bool) -> Value:
         """Any NaN gives the one that GPUs give."""
         code = self._nearest(x, isa)
         if rounding != "rn":

@@ -1,7 +1,7 @@
 """PTX as data, and the parser that makes it."""
 
 from nbcuda.engine.ptx.indirect import function_address
-from nbcuda.engine.ptx.parser import PtxSyntaxError, parse
+from nbcuda.engine.ptx.parser import parse
 from nbcuda.engine.ptx.syntax import (
     CARRY,
     Address,
@@ -10,7 +10,6 @@ from nbcuda.engine.ptx.syntax import (
     Immediate,
     Instruction,
     Label,
-    Location,
     Module,
     Name,
     Operand,
@@ -21,6 +20,7 @@ from nbcuda.engine.ptx.syntax import (
     items_of,
     type_size,
 )
+from nbcuda.engine.ptx.tokens import PtxSyntaxError
 
 __all__ = [
     "CARRY",
@@ -30,7 +30,6 @@ __all__ = [
     "Immediate",
     "Instruction",
     "Label",
-    "Location",
     "Module",
     "Name",
     "Operand",

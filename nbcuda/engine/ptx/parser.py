@@ -40,8 +40,6 @@ from nbcuda.engine.ptx.syntax import (
 )
 from nbcuda.engine.ptx.tokens import PtxSyntaxError, Tokens
 
-__all__ = ["PtxSyntaxError", "parse"]
-
 _T = TypeVar("_T")
 _SPACES = (".global", ".const", ".shared", ".local", ".param")
 _COUNT = re.compile(r"[0-9]{1,10}")

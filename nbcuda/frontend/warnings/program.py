@@ -111,8 +111,6 @@ class Program:
         match self.origin(shape):
             case ast.InitList(items) | ast.Call(ast.Name("dim3"), items):
                 return items if len(items) != 1 else self.sides(items[0])
-            case ast.Cast(value):
-                return self.sides(value)
             case ast.Expression(type=ast.ScalarType()):
                 return (shape,)
         return ()
