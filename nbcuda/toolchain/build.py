@@ -53,6 +53,10 @@ class Job:
         return min(self.flags.arch or self.arch, self.arch).virtual
 
     @property
+    def target_words(self) -> list[str]:
+        return [f"-arch={self.virtual_arch}", f"-code={self.arch}"]
+
+    @property
     def key(self) -> tuple[object, ...]:
         return (
             self.source.text,
@@ -145,8 +149,7 @@ def _run_nvcc(job: Job) -> Build:
     with workspace(job) as space:
         # nvcc's own -MMD would preprocess the source once more.
         outputs = ["--keep", "-Xptxas", "-v", "-Xcompiler", "-MMD"]
-        target = [f"-arch={job.virtual_arch}", f"-code={job.arch}"]
-        command = [*outputs, *target, *space.include_flags, *words, MAIN_FILE]
+        command = [*outputs, *job.target_words, *space.include_flags, *words, MAIN_FILE]
         command += _phase_words(job, space.folder)
         result = host.run([job.nvcc.path, *command], cwd=space.folder)
         log = re.sub(r"(?m)^\./", "", space.restore_paths(result.stdout))

@@ -31,8 +31,8 @@ def run(command: Sequence[str | Path], cwd: Path | None = None) -> subprocess.Co
         raise ToolchainError(f"cannot run {command[0]}: {error.strerror}") from error
 
 
-def output(command: Sequence[str | Path]) -> str:
-    result = run(command)
+def output(command: Sequence[str | Path], cwd: Path | None = None) -> str:
+    result = run(command, cwd)
     if result.returncode:
         raise ToolchainError(f"{command[0]} failed:\n{result.stdout.strip()}")
     return result.stdout

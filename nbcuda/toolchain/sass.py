@@ -14,15 +14,11 @@ def disassemble(job: Job) -> str:
     beside = ":".join(map(str, [job.nvcc.path.parent, *(home / "bin" for home in homes)]))
     if not (nvdisasm := shutil.which("nvdisasm", path=beside) or shutil.which("nvdisasm")):
         raise ToolchainError("SASS needs nvdisasm; run `pip install 'cuda-toolkit[nvdisasm]'`")
-    target = [f"-arch={job.virtual_arch}", f"-code={job.arch}", "-cubin", "-lineinfo"]
     with workspace(job) as space:
-        for command in (
-            [str(job.nvcc.path), *target, *space.include_flags, *job.flags.words, MAIN_FILE],
-            [nvdisasm, "--print-code", "--print-line-info-inline", "kernel.cubin"],
-        ):
-            if (result := host.run(command, cwd=space.folder)).returncode:
-                raise ToolchainError(f"{command[0]} failed:\n{result.stdout.strip()}")
-        return space.restore_paths(result.stdout)
+        options = [*job.target_words, "-cubin", "-lineinfo", *space.include_flags, *job.flags.words]
+        host.output([job.nvcc.path, *options, MAIN_FILE], space.folder)
+        command = [nvdisasm, "--print-code", "--print-line-info-inline", "kernel.cubin"]
+        return space.restore_paths(host.output(command, space.folder))
 
 
 def instructions(listing: str) -> Iterator[tuple[int | None, str]]:
