@@ -65,14 +65,11 @@ def build(
         explain = libraries.explain if target.id == "cpu" else lambda found: found
         raise CompileError(dict.fromkeys(map(explain, error.diagnostics))) from None
     first = module.image
-    texts = first.build.other_ptx
+    images, texts = [first], first.build.other_ptx
     if texts and job.flags.is_relocatable:
-        text = link([first.ptx, *texts])
-        return Executable(
-            module, [replace(first, ptx=text, code=ptx.parse(text))], chosen, sanitize, profile
-        )
-    images = (replace(first, ptx=text, code=ptx.parse(text)) for text in texts)
-    return Executable(module, [first, *images], chosen, sanitize, profile)
+        images, texts = [], [link([first.ptx, *texts])]
+    images += (replace(first, ptx=text, code=ptx.parse(text)) for text in texts)
+    return Executable(module, images, chosen, sanitize, profile)
 
 
 def is_compiled(name: str) -> bool:

@@ -5,12 +5,20 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from nbcuda import ast
-from nbcuda.analysis import occupancy
+from nbcuda.analysis import Occupancy, occupancy
 from nbcuda.devices import Image
 from nbcuda.diagnostics import LaunchError
 from nbcuda.engine import Extent, ptx
-from nbcuda.hardware import WARP_SIZE, Block, Gpu, Grid, Resources, check_launch
-from nbcuda.hardware.limits import MAX_THREADS_PER_BLOCK, registers_per_block
+from nbcuda.hardware import (
+    MAX_THREADS_PER_BLOCK,
+    WARP_SIZE,
+    Block,
+    Gpu,
+    Grid,
+    Resources,
+    check_launch,
+    registers_per_block,
+)
 from nbcuda.kernels import Module
 from nbcuda.kernels.dtypes import innermost
 from nbcuda.kernels.faults import Array, Scene
@@ -65,16 +73,15 @@ class ProgramKernel:
     def _bound(self) -> int:
         return math.prod(self.entry.directives.get("maxntid", [MAX_THREADS_PER_BLOCK]))
 
-    def blocks_per_sm(self, threads: int, shared: int) -> int:
+    def occupancy(self, threads: int, shared: int) -> Occupancy:
         used = self.resources
-        found = occupancy(
+        return occupancy(
             self.gpu,
             block=threads,
             registers=used.registers,
             shared=used.shared + shared,
             barriers=used.barriers,
         )
-        return found.blocks_per_sm
 
     def refusal(self, shape: Shape, allowed_shared: int) -> tuple[int, str] | None:
         """The error that CUDA gives for the launch, and its cause."""
@@ -98,7 +105,7 @@ class ProgramKernel:
                 f"{allowed_shared}; cudaFuncSetAttribute can raise that"
             )
         if shape.is_cooperative:
-            most = self.gpu.sms * self.blocks_per_sm(block.size, shape.shared)
+            most = self.gpu.sms * self.occupancy(block.size, shape.shared).blocks_per_sm
             if grid.size > most:
                 return (
                     TOO_LARGE_TO_COOPERATE,

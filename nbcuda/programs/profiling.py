@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, field
 
-from nbcuda.analysis import occupancy
 from nbcuda.analysis.estimate import estimate
 from nbcuda.analysis.observation import Observation
 from nbcuda.analysis.profile import Profile, profile
@@ -41,13 +40,7 @@ class Profiling:
         sizes = shape.grid, shape.block, shape.shared
         source, plan = kernel.image.job.source, _counted(kernel).plan
         seen = Observation(name, *sizes, source, plan, Counts.parse(report), shape.grid.size)
-        fitting = occupancy(
-            gpu,
-            block=shape.block,
-            registers=used.registers,
-            shared=used.shared + shape.shared,
-            barriers=used.barriers,
-        )
+        fitting = kernel.occupancy(shape.block.size, shape.shared)
         time = estimate(seen, gpu, used, fitting, gpu.max_clock_mhz)
         self.profiles.append(profile(spell(name, *sizes), seen, gpu, used, time))
 

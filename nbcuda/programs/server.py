@@ -71,10 +71,13 @@ class Server:
             elif returncode:
                 self._at(frames, "note", "failed-call", message, None)
 
+    def _locate(self, frames: tuple[str, ...]) -> Diagnostic:
+        return locate(self._path, self._program.images[0], frames)
+
     def _at(
         self, frames: tuple[str, ...], severity: Severity, code: str, message: str, help: str | None
     ) -> None:
-        place = locate(self._path, self._program.images[0], frames)
+        place = self._locate(frames)
         self._report(replace(place, severity=severity, code=code, message=message, help=help))
 
     def _kernel(self, unit: str, symbol: str) -> ProgramKernel:
@@ -132,7 +135,7 @@ class Server:
         )
 
     def on_occupancy(self, unit: str, symbol: str, threads: str, shared: str) -> Words:
-        return [self._kernel(unit, symbol).blocks_per_sm(int(threads), int(shared))]
+        return [self._kernel(unit, symbol).occupancy(int(threads), int(shared)).blocks_per_sm]
 
     def on_launch(self, unit: str, symbol: str, allowed_shared: str, *words: str) -> Words:
         kernel, shape, code = self._kernel(unit, symbol), Shape.of(words), self._codes[int(unit)]
@@ -195,7 +198,7 @@ class Server:
     def on_freed_twice(self, *words: str) -> None:
         """The frames of the first call, a slash, and those of the second."""
         first, second = words[: words.index("/")], words[words.index("/") + 1 :]
-        line = locate(self._path, self._program.images[0], first).line
+        line = self._locate(first).line
         message = f"this is a double free: line {line} has already freed the memory"
         self._at(second, "error", "use-after-free", message, "free each pointer once")
 
@@ -209,11 +212,11 @@ class Server:
         self._unseen.clear()
 
     def on_missing(self, function: str, *frames: str) -> Words:
-        self._report(needs_gpu(locate(self._path, self._program.images[0], frames), function))
+        self._report(needs_gpu(self._locate(frames), function))
         return _STOP
 
     def on_crash(self, on_device: str, *frames: str) -> None:
-        place = locate(self._path, self._program.images[0], frames)
+        place = self._locate(frames)
         if int(on_device):
             message = "host code touched device memory, or managed memory that it does not own"
             help = "copy it to the host with cudaMemcpy, or allocate it with cudaMallocManaged"
