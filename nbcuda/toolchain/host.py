@@ -1,4 +1,4 @@
-"""The host's C++ tools: g++ and its demangler."""
+"""Running the host's tools; g++ and its demangler."""
 
 import ctypes
 import functools

@@ -32,9 +32,8 @@ class Windows:
     def load(self, access: Access) -> list[Value]:
         (kind, count), isa = access.shape, self.warp.unit.isa
         load = functools.partial(self.warp.ir.load, volatile=access.is_ordered)
-        if (
-            not self.indices and access.is_ordered
-        ):  # in one piece, as another core may be writing it
+        if not self.indices and access.is_ordered:
+            # In one piece, as another core may be writing it.
             whole = load(self.starts[0], access.offset, f"i{8 * access.size}")
             return recut([whole], int(kind[1:]))
         if not self.indices:

@@ -1,4 +1,4 @@
-// What the profiler shares with Python: __init__.py mirrors these.
+// What the profiler shares with Python: plan.py and __init__.py mirror these.
 #pragma once
 #include "core.h"
 
