@@ -141,3 +141,12 @@ def test_a_pointer_that_may_be_either_is_not_blamed():
       h[0] = either[0] + given[0];
     }}"""
     assert nbcuda.compile(source).diagnostics == ()
+
+
+@pytest.mark.parametrize(
+    "line", ["float* p = (float*)malloc();", "k<<<dim3(1, 1, 1, n / 32), 32>>>(0, n);"]
+)
+def test_a_wrong_number_of_arguments_is_left_to_the_compilers(line):
+    with pytest.raises(nbcuda.CompileError) as caught:
+        nbcuda.compile(f"{KERNEL} void f(int n) {{ {line} }}")
+    assert caught.value.diagnostics[0].code == "wrong-arguments"

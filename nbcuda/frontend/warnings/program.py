@@ -110,7 +110,7 @@ class Program:
         """The x, y and z of a grid or a block, as far as they were given."""
         match self.origin(shape):
             case ast.InitList(items) | ast.Call(ast.Name("dim3"), items):
-                return items if len(items) != 1 else self.sides(items[0])
+                return items[:3] if len(items) != 1 else self.sides(items[0])
             case ast.Expression(type=ast.ScalarType()):
                 return (shape,)
         return ()

@@ -67,7 +67,7 @@ def _byte_counts(program: Program) -> Iterator[tuple[ast.Expression, ast.Express
             pointer, size = (call.args[place] for place in _CALLS[name])
             yield getattr(bare(pointer), "operand", pointer) if "Malloc" in name else pointer, size
         elif name == "malloc" and isinstance(cast := next(program.ancestors(call)), ast.Cast):
-            yield cast, call.args[0]
+            yield from ((cast, size) for size in call.args[:1])
 
 
 def _element(pointer: ast.Expression) -> ast.Type | None:
