@@ -41,7 +41,7 @@ def _options(job: Job) -> list[str]:
         "-nocudalib",
         f"--cuda-path={_SHIM}",
         *("-Xclang", "-target-sdk-version=12.0"),
-        f"-std={[*job.flags.values('-std'), 'c++17'][0]}",
+        f"-std={['c++17', *job.flags.values('-std')][-1]}",
         *["-fgpu-rdc"] * job.flags.is_relocatable,
         *(word for folder in job.nvcc.include_folders for word in ("-isystem", str(folder))),
         *_host_includes(),

@@ -166,3 +166,8 @@ def test_an_old_libclang_gets_the_command_that_mends_it(monkeypatch):
     monkeypatch.setattr(libclang, "_OLDEST", 99)
     with pytest.raises(nbcuda.ToolchainError, match="--force-reinstall libclang-ng"):
         libclang.version.__wrapped__()
+
+
+def test_the_last_standard_counts_as_it_does_for_nvcc():
+    source = "template <class T> concept Any = true;"
+    assert not nbcuda.parse(source, flags="-std=c++17 -std=c++20").partial
