@@ -5,7 +5,8 @@ import weakref
 
 from nbcuda import engine
 from nbcuda.devices.accidents import Suspect
-from nbcuda.devices.protocol import Buffer, Bytes, Image, Program
+from nbcuda.devices.image import Image
+from nbcuda.devices.protocol import Buffer, Bytes, Program
 from nbcuda.engine import abi, core, host
 from nbcuda.engine.code import Code
 from nbcuda.hardware import Block, Grid

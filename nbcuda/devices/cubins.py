@@ -12,6 +12,7 @@ from pycuda import driver
 from pycuda.compiler import SourceModule
 
 from nbcuda.devices.driver import call, library
+from nbcuda.devices.image import check_headers
 from nbcuda.diagnostics import LaunchError
 from nbcuda.toolchain import Build, Job, cache
 from nbcuda.toolchain.build import workspace
@@ -25,13 +26,10 @@ class Cubin:
         entry = cache.entry("cubins", job.key, build.headers)
         if cubin := cache.read(entry):
             self._module = driver.module_from_buffer(cubin)
-        elif build.is_current:
+        else:
+            check_headers(build)
             self._module, cubin = _compile(job)
             cache.write(entry, cubin)
-        else:
-            raise LaunchError(
-                "a header has changed since this source was compiled; compile it again"
-            )
         # What is in an unnamed namespace has another symbol in each build.
         symbols = map(bytes.decode, set(re.findall(rb"\b_Z\w+", cubin)))
         self._symbols = {demangle(symbol): symbol for symbol in symbols}

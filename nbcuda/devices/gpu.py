@@ -7,8 +7,9 @@ from dataclasses import dataclass
 
 from nbcuda.devices import driver
 from nbcuda.devices.gpu_program import GpuProgram
+from nbcuda.devices.image import Image
 from nbcuda.devices.life import Life
-from nbcuda.devices.protocol import Buffer, Bytes, Image
+from nbcuda.devices.protocol import Buffer, Bytes
 from nbcuda.diagnostics import CompileError, DeviceError, Diagnostic, LaunchError, OutOfMemoryError
 from nbcuda.hardware import Gpu
 from nbcuda.toolchain import Arch, CudaVersion, Nvcc, find_nvcc

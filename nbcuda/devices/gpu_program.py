@@ -5,12 +5,11 @@ from dataclasses import dataclass
 
 from nbcuda.devices.accidents import Accident, Suspect
 from nbcuda.devices.context import Call
+from nbcuda.devices.image import Image
 from nbcuda.devices.life import Life
-from nbcuda.devices.protocol import Image
 from nbcuda.diagnostics import LaunchError
 from nbcuda.engine import Extent, Outcome
 from nbcuda.engine.layout import pack
-from nbcuda.engine.ptx import Name
 from nbcuda.hardware import Block, Grid
 
 _UNTIMED = Outcome(0)
@@ -33,20 +32,18 @@ class GpuProgram:
         self._habits: dict[str, _Habits] = {}
 
     def _study(self, symbol: str) -> _Habits:
-        code = self._image.code
         if self._image.synchronises_grid(symbol):
             raise LaunchError(
                 "a kernel that synchronises its grid needs a cooperative launch, which PyCUDA "
                 "cannot make; launch it from a main(), or compile it with device='cpu'"
             )
-        kernel, moves = code.functions[symbol], []
+        kernel, moves = self._image.code.functions[symbol], []
         if any(param.align > _SURE_ALIGNMENT for param in kernel.params):
             with self._life.blaming() as context:
                 theirs = context.offsets(self._key, symbol, len(kernel.params))
             ours = pack(kernel.params)[0]
             moves = [(ours[p], at, p.size) for p, at in zip(kernel.params, theirs, strict=True)]
-        instructions = (i for function in code.reachable(kernel) for i in function.instructions)
-        prints = any(Name("vprintf") in instruction.operands for instruction in instructions)
+        prints = "vprintf" in self._image.names(symbol)
         return self._habits.setdefault(symbol, _Habits(prints, moves))
 
     def _call(

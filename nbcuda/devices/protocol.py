@@ -1,19 +1,16 @@
 """What every device can do."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from nbcuda.devices.accidents import Suspect
-from nbcuda.diagnostics import MAIN_FILE
+from nbcuda.devices.image import Image
 from nbcuda.engine import Extent, Outcome
-from nbcuda.engine.ptx import Function, Module, Name
 from nbcuda.hardware import Block, Gpu, Grid
-from nbcuda.toolchain import Arch, Build, Job, Nvcc
-from nbcuda.toolchain.host import demangle
+from nbcuda.toolchain import Arch, Nvcc
 
 Bytes = NDArray[np.uint8]  # flat and contiguous
 
@@ -27,37 +24,6 @@ class Buffer:
     owner: object = None
     label: str = ""  # if a user holds it, for an account of what a fault has cost
     loss: str | None = None  # how it was lost, if it was
-
-
-@dataclass(frozen=True, eq=False)
-class Image:
-    """A source that nvcc has compiled."""
-
-    job: Job
-    build: Build
-    ptx: str
-    code: Module
-
-    @cached_property
-    def kernels(self) -> dict[str, Function]:
-        """By demangled symbol."""
-        return {demangle(kernel.name): kernel for kernel in self.code.kernels}
-
-    @cached_property
-    def own_files(self) -> frozenset[int]:
-        """The PTX's numbers for the files that the user wrote."""
-        own = (MAIN_FILE, *self.job.source.headers, *self.build.headers)
-        return frozenset(number for number, file in self.code.files.items() if file in own)
-
-    def synchronises_grid(self, symbol: str) -> bool:
-        """Cooperative groups find the grid's barrier through a special register.
-
-        An unoptimised build reads that even if it never waits there, so it tells nothing.
-        """
-        if "%envreg1" not in self.ptx or {"-G", "--device-debug"} & set(self.job.flags.words):
-            return False
-        functions = self.code.reachable(self.code.functions[symbol])
-        return any(Name("%envreg1") in i.operands for f in functions for i in f.instructions)
 
 
 class Program(Protocol):

@@ -133,13 +133,11 @@ class Kernel:
 
     def reads(self, register: str) -> bool:
         """Whether its code reads a special register, such as `%tid.y`."""
-        return ptx.Name(register) in self._names
+        return register in self._names
 
     @cached_property
-    def _names(self) -> set[ptx.Name]:
-        functions = self.loaded.image.code.reachable(self._entry)
-        operands = (x for f in functions for i in f.instructions for x in i.operands)
-        return {operand for operand in operands if isinstance(operand, ptx.Name)}
+    def _names(self) -> set[str]:
+        return self.loaded.image.names(self._entry.name)
 
     def _default_block(self, size: Grid) -> Block:
         if required := self._entry.directives.get("reqntid"):

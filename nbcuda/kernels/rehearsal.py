@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from nbcuda.devices import Buffer, Bytes, Image, get_device
-from nbcuda.diagnostics import CompileError, LaunchError
+from nbcuda.devices.image import check_headers
+from nbcuda.diagnostics import CompileError
 from nbcuda.engine import Outcome, Program, Unsupported
 from nbcuda.engine.code import Code
 from nbcuda.kernels.arrays import as_pointer
@@ -54,8 +55,7 @@ def for_the_engine(image: Image) -> Image:
 
 
 def rebuilt(image: Image, job: Job) -> Image:
-    if not image.build.is_current:
-        raise LaunchError("a header has changed since this source was compiled; compile it again")
+    check_headers(image.build)
     job = replace(job, arch=job.nvcc.nearest(min(job.arch, _NEWEST)))
     return image_of(job, build(job))
 

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from nbcuda import ast
 from nbcuda.devices import Bytes, Device
+from nbcuda.devices.image import check_headers
 from nbcuda.diagnostics import CompileError, LaunchError, Source, UnknownNameError
 from nbcuda.frontend.text import NOT_CODE
 from nbcuda.kernels.arrays import as_pointer, to_device
@@ -47,8 +48,7 @@ class Recipe:
         if isinstance(kernel, KernelFamily) and not kernel.template_params:
             kernel = kernel.module[kernel.name]
         loaded, template = kernel.loaded, dict(map(_parameter, kernel.template_params))
-        if not loaded.image.build.is_current:
-            raise LaunchError("a header has changed since this was compiled; compile it again")
+        check_headers(loaded.image.build)
         name = KernelName(kernel.name, None)
         if isinstance(kernel, Kernel):
             fits = len(name.arguments) == len(template)  # not with a parameter pack
