@@ -1,26 +1,21 @@
-"""A compiled source: its kernels and its variables."""
+"""A compiled source: its kernels, by name."""
 
-import difflib
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
-from typing import Any, NoReturn
-
-import numpy as np
-from numpy.typing import NDArray
+from dataclasses import replace
+from typing import Any
 
 from nbcuda import ast
 from nbcuda.devices import Device, Image, get_device
-from nbcuda.diagnostics import MAIN_FILE, Diagnostic, LaunchError, Source, UnknownNameError
-from nbcuda.kernels.arrays import DeviceArray, adopt
+from nbcuda.diagnostics import MAIN_FILE, Diagnostic, Source, UnknownNameError
 from nbcuda.kernels.compiler import check, image_of, job_for
-from nbcuda.kernels.dtypes import dtype_of, innermost
 from nbcuda.kernels.erased import erased_stores
+from nbcuda.kernels.family import KernelFamily
 from nbcuda.kernels.kernel import Kernel, Staleness
 from nbcuda.kernels.launch import Launch
 from nbcuda.kernels.loaded import Loaded
-from nbcuda.kernels.names import KernelName, in_scope
+from nbcuda.kernels.names import KernelName, in_scope, unknown
 from nbcuda.kernels.signature import Signature
-from nbcuda.kernels.values import Packed
+from nbcuda.kernels.variables import Variables
 from nbcuda.toolchain import Job
 from nbcuda.toolchain.sass import disassemble
 
@@ -60,6 +55,7 @@ class Module:
         self.source, self.device, self.ast = job.source, device, self._parsed.tree
         self.staleness = Staleness((job.source.text, image.ptx))
         self._job, self.loaded = job, Loaded(device, image, checked.diagnostics)
+        self.variables = Variables(self.loaded, self._parsed.variables)
         self._names = {KernelName.parse(symbol): symbol for symbol in image.kernels}
         self._kernels: dict[str, Kernel] = {}
         self._by_stem: dict[str, list[KernelName]] = {}
@@ -131,7 +127,7 @@ class Module:
             qualified = wanted.name.replace(wanted.stem, [*stems, wanted.stem][0], 1)
             return self.kernel_at(self.loaded.instantiate(replace(wanted, name=qualified)))
         if not stems:
-            raise _unknown("kernel", name, self.kernel_names)
+            raise unknown("kernel", name, self.kernel_names)
         raise self._not_one(name, found or namesakes, stems)
 
     def _spellings(self, name: KernelName) -> Iterator[KernelName]:
@@ -140,7 +136,7 @@ class Module:
         if declared := self._parsed.kernels.get(self._names[name]):
             yield replace(name, parameters=", ".join(str(p.type) for p in declared.params))
 
-    def family(self, name: str) -> "Kernel | KernelFamily":
+    def family(self, name: str) -> Kernel | KernelFamily:
         """The kernel of that name or, for a template or overloads, a way to choose one."""
         stems = in_scope(name, self._by_stem)
         count = sum(len(self._by_stem[stem]) for stem in stems)
@@ -182,68 +178,13 @@ class Module:
             return self._defined.get(_end(declared), declared).template_params or ()
         return ()
 
-    def _variable(self, name: str) -> tuple[str, ast.Type]:
-        variables = self.loaded.variables
-        found = in_scope(name := str(name), variables)
-        if len(found) != 1:
-            raise _unknown("__device__ or __constant__ variable", name, found or list(variables))
-        size, type = variables[found[0]].size, self._parsed.variables.get(found[0])
-        if type is None or type.size != size:
-            byte = ast.OpaqueType("byte", spelling="byte")
-            type = ast.ArrayType(byte, size, spelling=f"{size} bytes", size=size)
-        return found[0], type
-
     def set(self, name: str, value: Any) -> None:
         """Writes a `__constant__` or `__device__` variable, or the start of an array."""
-        symbol, type = self._variable(name)
-        if type.const or innermost(type).const:
-            raise LaunchError(
-                f"`{name}` is const, so the compiler may have copied its value into the kernels; "
-                "remove the `const` to set it"
-            )
-        value = adopt(value, f"`{name}`")
-        if isinstance(value, DeviceArray) and not isinstance(type, ast.PointerType):
-            value = value.to_host()
-        if isinstance(type, ast.ArrayType):
-            type = _prefix(type, value)
-        elif isinstance(type, ast.ScalarType) and isinstance(value, np.ndarray | list | tuple):
-            items = value.reshape(-1) if isinstance(value, np.ndarray) else value
-            value = items[0] if len(items) == 1 else value
-        packed = Packed(bytearray(type.size or 0))
-        packed.put(value, type, 0, name)
-        pointed = {}
-        for pointer in packed.pointers:
-            if (
-                not isinstance(pointer.array, DeviceArray)
-                or pointer.array.device is not self.device
-            ):
-                raise LaunchError(f"`{pointer.name}` needs a DeviceArray on {self.device.id}")
-            packed.point(pointer, pointer.array.address)
-            pointed[symbol, pointer.offset] = pointer.array
-        self.loaded.assign(symbol, np.frombuffer(packed.data, np.uint8))
-        referenced = self.loaded.referenced
-        for place in [(s, at) for s, at in referenced if s == symbol and at < len(packed.data)]:
-            if referenced[place].buffer.loss:
-                del referenced[place]
-        referenced.update(pointed)
+        self.variables.set(name, value)
 
     def get(self, name: str) -> Any:
         """Reads a variable, as an array or a NumPy scalar. One of an unknown type gives bytes."""
-        symbol, type = self._variable(name)
-        data, dtype = self.loaded.read(symbol), dtype_of(type)
-        return data if dtype is None else np.frombuffer(data, dtype)[0]
-
-    def contents(self) -> dict[str, NDArray[Any]]:
-        """All that a kernel can write through a variable. A pointer gives its array, if known."""
-        found = {}
-        for name, variable in self.loaded.variables.items():
-            is_pointer = isinstance(innermost(self._variable(name)[1]), ast.PointerType)
-            if variable.space == "global" and not is_pointer:
-                found[name] = np.asarray(self.get(name))
-        for (name, offset), array in self.loaded.referenced.items():
-            found.pop(name, None)
-            found[f"{name}+{offset}" if offset else f"*{name}"] = array.to_host()
-        return found
+        return self.variables.get(name)
 
     def __repr__(self) -> str:
         return f"<Module on {self.device.name}: {', '.join(self.kernel_names) or 'no kernels'}>"
@@ -252,66 +193,3 @@ class Module:
 def _end(function: ast.Function) -> tuple[int, int] | None:
     """Its start may or may not take in an `extern "C"`."""
     return (function.span.end_line, function.span.end_column) if function.span else None
-
-
-def _prefix(type: ast.ArrayType, value: Any) -> ast.ArrayType:
-    """The array type cut down to a shorter value, as cudaMemcpyToSymbol allows."""
-    if isinstance(value, np.ndarray):
-        return replace(type, size=min(value.nbytes, type.size or 0))
-    length = min(len(value), type.length or 0) if isinstance(value, list | tuple) else type.length
-    return replace(type, length=length, size=(length or 0) * (type.element.size or 1))
-
-
-def _unknown(kind: str, name: str, known: list[str]) -> UnknownNameError:
-    close = difflib.get_close_matches(name, known, 1)
-    hint = f"did you mean `{close[0]}`? " if close and len(known) > 1 else ""
-    return UnknownNameError(
-        f"`{name}` does not name one {kind}; {hint}the source has {', '.join(known) or 'none'}"
-    )
-
-
-@dataclass(frozen=True)
-class KernelFamily:
-    """A template or overloads. Choose with `["float, 16"]`, `["(float*, int)"]` or `["ns::k"]`."""
-
-    module: Module
-    name: str
-
-    def __getitem__(self, choice: Any) -> Any:
-        if not isinstance(choice, str):
-            return self.module[self.name][choice]
-        if KernelName.parse(choice).stem.rpartition("::")[2] == self.name:
-            return self.module[choice]
-        return self.module[self.name + (choice if choice.startswith(("<", "(")) else f"<{choice}>")]
-
-    @property
-    def loaded(self) -> Loaded:
-        return self.module.loaded
-
-    @property
-    def staleness(self) -> Staleness:
-        return self.module.staleness
-
-    @property
-    def template_params(self) -> tuple[str, ...]:
-        return self.module.template_params(self.name)
-
-    def variant(self, /, **defines: Any) -> Kernel:
-        """See `Kernel.variant`."""
-        from nbcuda.kernels.variants import variant
-
-        return variant(self, defines)
-
-    def __getattr__(self, attribute: str) -> Any:
-        if attribute not in ("over", "occupancy", "resources", "signature"):
-            raise AttributeError(attribute)
-        return getattr(self.module[self.name], attribute)
-
-    def __call__(self, *args: Any, **keywords: Any) -> NoReturn:
-        self.module[self.name](*args, **keywords)
-
-    def __repr__(self) -> str:
-        try:
-            return repr(self.module[self.name])
-        except UnknownNameError as error:
-            return str(error)

@@ -1,8 +1,11 @@
 """Matching the names that people type to demangled symbols."""
 
+import difflib
 import re
 from collections.abc import Collection
 from dataclasses import dataclass
+
+from nbcuda.diagnostics import UnknownNameError
 
 
 def _split(text: str) -> list[str]:
@@ -69,3 +72,11 @@ class KernelName:
 def in_scope(name: str, known: Collection[str]) -> list[str]:
     """The exact name if there is one, or else those that only add namespaces to it."""
     return [name] if name in known else [other for other in known if other.endswith(f"::{name}")]
+
+
+def unknown(kind: str, name: str, known: list[str]) -> UnknownNameError:
+    close = difflib.get_close_matches(name, known, 1)
+    hint = f"did you mean `{close[0]}`? " if close and len(known) > 1 else ""
+    return UnknownNameError(
+        f"`{name}` does not name one {kind}; {hint}the source has {', '.join(known) or 'none'}"
+    )

@@ -17,8 +17,9 @@ from nbcuda.devices.image import check_headers
 from nbcuda.diagnostics import CompileError, LaunchError, Source, UnknownNameError
 from nbcuda.frontend.text import NOT_CODE
 from nbcuda.kernels.arrays import as_pointer, to_device
+from nbcuda.kernels.family import KernelFamily
 from nbcuda.kernels.kernel import Kernel
-from nbcuda.kernels.module import KernelFamily, Module
+from nbcuda.kernels.module import Module
 from nbcuda.kernels.names import KernelName
 from nbcuda.toolchain import Flags, Job
 

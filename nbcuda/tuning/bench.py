@@ -139,9 +139,9 @@ class Bench:
         module, kernel = self.compiled(setting.defines)
         pointers = kernel.signature.bind(self.args(setting), {}).pointers
         with self._runs(setting, is_alone=self.device.id != "cpu") as runs:
-            before = module.contents() | {p.name: np.asarray(p.array) for p in pointers}
+            before = module.variables.contents() | {p.name: np.asarray(p.array) for p in pointers}
             seconds = runs.run()
-            return Output(before, module.contents() | runs.results(), seconds)
+            return Output(before, module.variables.contents() | runs.results(), seconds)
 
     @contextlib.contextmanager
     def _runs(self, setting: Setting, is_alone: bool) -> Iterator[Runs]:
