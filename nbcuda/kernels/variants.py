@@ -1,6 +1,5 @@
 """A kernel compiled again, with other values for its macros, constants or template parameters."""
 
-import numbers
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -15,21 +14,15 @@ from nbcuda import ast
 from nbcuda.devices import Bytes, Device
 from nbcuda.devices.image import check_headers
 from nbcuda.diagnostics import CompileError, LaunchError, Source, UnknownNameError
-from nbcuda.frontend.text import NOT_CODE
 from nbcuda.kernels.arrays import as_pointer, to_device
+from nbcuda.kernels.defines import Value, definitions, literal, plain, redefined, spell, uncommented
 from nbcuda.kernels.family import KernelFamily
 from nbcuda.kernels.kernel import Kernel
 from nbcuda.kernels.module import Module
 from nbcuda.kernels.names import KernelName
 from nbcuda.toolchain import Flags, Job
 
-Value = int | float | bool | str | None  # None leaves a macro undefined
-_MACRO = r"(?m)^[ \t]*(?P<all>#[ \t]*define[ \t]+{}\b(?!\()(?P<value>(?:\\\n|[^\n])*))"
 _PARAMETER = r"\btemplate\s*<(?:[^<>]*,)?[\w\s:]*\w\s+{}\s*[,>=]"
-_CONSTANT = (
-    r"(?m)(?:^|(?<=[;{{}}]))[\w \t]*\bconst(?:expr)?\b[^;(){{}}<>]*?"
-    r"(?P<all>\b{}\s*=(?P<value>(?:[^;,(){{}}]|\((?:[^()]|\([^()]*\))*\))+))(?=[;,])"
-)
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,8 +57,8 @@ class Recipe:
         """Another template's parameter does not count."""
         if name in self.template or name not in self._words:
             return name in self.template
-        is_foreign = re.search(_PARAMETER.format(name), _code(self.source.text))
-        return not is_foreign or bool(_definitions(self.source.text, name))
+        is_foreign = re.search(_PARAMETER.format(name), uncommented(self.source.text))
+        return not is_foreign or bool(definitions(self.source.text, name))
 
     @cached_property
     def _words(self) -> set[str]:
@@ -73,21 +66,21 @@ class Recipe:
         texts += (
             Path(path).read_text("utf-8", "replace") for path, on in self.headers.items() if on
         )
-        return {word for text in texts for word in re.findall(r"\w+", _code(text))}
+        return {word for text in texts for word in re.findall(r"\w+", uncommented(text))}
 
     def as_compiled(self, name: str) -> Value:
         """The value that a name has now. None if it has none, or only a header on disk knows."""
         given = (flag.partition("=") for flag in reversed(self.flags.values("-D")))
         texts = [self.template.get(name), *(v or "1" for key, _, v in given if key == name)]
         for text in (self.source.text, *self.source.headers.values()):
-            texts += (text[slice(*found.span("value"))] for found in _definitions(text, name))
-        return next((_literal(text) for text in texts if text is not None), None)
+            texts += (text[slice(*found.span("value"))] for found in definitions(text, name))
+        return next((literal(text) for text in texts if text is not None), None)
 
     def compile(self, device: Device, defines: Mapping[str, Value]) -> tuple[Module, Kernel]:
         source, flags = self.source, self.flags
-        macros = {name: _spell(v) for name, v in defines.items() if name not in self.template}
+        macros = {name: spell(v) for name, v in defines.items() if name not in self.template}
         for name, value in macros.items():
-            source, flags = _redefined(source, flags, name, value)
+            source, flags = redefined(source, flags, name, value)
         module = Module(Job(source, flags, device.nvcc, device.target(flags.arch)), device)
         for found in module.diagnostics:
             if "redefin" in found.message and macros.keys() & re.findall(r"\w+", found.message):
@@ -98,7 +91,7 @@ class Recipe:
         return module, kernel
 
     def _instance(self, defines: Mapping[str, Value]) -> str:
-        given = {name: _spell(defines[name]) for name in self.template if name in defines}
+        given = {name: spell(defines[name]) for name in self.template if name in defines}
         if not given and (self.name.is_instance or not self.template):
             return str(self.name)
         arguments = {**self.template, **given}
@@ -132,62 +125,13 @@ def check_defines(recipes: Sequence[Recipe], names: Iterable[str]) -> None:
             )
 
 
-def plain(value: Any) -> Value:
-    value = value.item() if isinstance(value, np.generic) else value
-    if not isinstance(value, numbers.Real | str | None) or "\n" in str(value):
-        raise LaunchError(f"a define takes a number, a bool or a line of text, not {value!r}")
-    return value  # type: ignore[return-value]
-
-
 def _is_overloaded(kernel: Kernel) -> bool:
     name = KernelName(kernel.name, None).stem.rpartition("::")[2]
     functions = (node for node in ast.walk(kernel.tree) if isinstance(node, ast.Function))
     return sum(function.name == name and function.body is not None for function in functions) > 1
 
 
-def _spell(value: Value) -> str | None:
-    return None if value is None else str(value).lower() if isinstance(value, bool) else str(value)
-
-
-def _literal(text: str) -> Value:
-    text = _code(text).strip()
-    number = re.fullmatch(r"\(?(-?\d+)[uUlL]*\)?|(-?\d*\.\d*)f?", text)
-    if number:
-        return int(number[1]) if number[1] else float(number[2])
-    return {"true": True, "false": False}.get(text, text)
-
-
 def _parameter(declaration: str) -> tuple[str, str | None]:
     """`int N = 4` gives its name and its default."""
     head, _, default = declaration.partition("=")
     return re.findall(r"\w+", head)[-1], default.strip() or None
-
-
-def _code(text: str) -> str:
-    """With spaces for its comments."""
-    return NOT_CODE.sub(lambda m: re.sub(".", " ", m[0]) if m[0][0] == "/" else m[0], text)
-
-
-def _definitions(text: str, name: str) -> list[re.Match[str]]:
-    code = _code(text)
-    macros, constants = (list(re.finditer(p.format(name), code)) for p in (_MACRO, _CONSTANT))
-    return macros or constants
-
-
-def _redefined(source: Source, flags: Flags, name: str, value: str | None) -> tuple[Source, Flags]:
-    """In place if the source defines it: `-DN` or `-DT` would also reach into CUDA's headers."""
-
-    def rewrite(text: str) -> str:
-        for found in reversed(_definitions(text, name)):
-            start, end = found.span("all" if value is None else "value")
-            new, breaks = f" {value}" * (value is not None), text.count("\n", start, end)
-            text = text[:start] + new + "\\\n" * breaks + text[end:]
-        return text
-
-    is_in_text = any(_definitions(text, name) for text in (source.text, *source.headers.values()))
-    options = [o for o in flags.options if o[0] != "-D" or str(o[1]).partition("=")[0] != name]
-    if value is not None and (not is_in_text or len(options) < len(flags.options)):
-        options += Flags.parse(["-D", f"{name}={value}"], source.folder).options
-    headers = {file: rewrite(text) for file, text in source.headers.items()}
-    source = replace(source, text=rewrite(source.text), headers=headers)
-    return source, replace(flags, options=tuple(options))

@@ -19,8 +19,8 @@ from nbcuda.diagnostics import CompileError, KernelFault, LaunchError
 from nbcuda.engine.watchdogs import time_limit, watched
 from nbcuda.hardware import Gpu
 from nbcuda.kernels import Kernel, Launch, Module, Timing, profiling
+from nbcuda.kernels.defines import Value
 from nbcuda.kernels.timing import Runs
-from nbcuda.kernels.variants import Value
 from nbcuda.toolchain import cache
 from nbcuda.tuning import checks
 from nbcuda.tuning.checks import Output

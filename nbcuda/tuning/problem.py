@@ -13,7 +13,8 @@ from nbcuda.diagnostics import CompileError, LaunchError
 from nbcuda.hardware import Gpu
 from nbcuda.kernels import DeviceArray, Kernel, KernelFamily
 from nbcuda.kernels.arrays import adopt
-from nbcuda.kernels.variants import Recipe, Value
+from nbcuda.kernels.defines import Value
+from nbcuda.kernels.variants import Recipe
 from nbcuda.tuning.arguments import Arguments
 from nbcuda.tuning.trials import Setting
 

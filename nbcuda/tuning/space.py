@@ -12,7 +12,7 @@ from typing import Any
 from nbcuda.diagnostics import LaunchError
 from nbcuda.hardware import MAX_THREADS_PER_BLOCK, WARP_SIZE, Block, Grid, whole_number
 from nbcuda.kernels import Kernel
-from nbcuda.kernels.variants import Value, plain
+from nbcuda.kernels.defines import Value, plain
 from nbcuda.tuning.trials import Setting
 
 MOST_SETTINGS = 100_000

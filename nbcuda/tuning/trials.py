@@ -7,9 +7,9 @@ from typing import Any, Literal
 from nbcuda.analysis.units import format_seconds
 from nbcuda.hardware import Block, Grid
 from nbcuda.kernels import Timing
+from nbcuda.kernels.defines import Value
 from nbcuda.kernels.launch import spell
 from nbcuda.kernels.names import KernelName
-from nbcuda.kernels.variants import Value
 
 Failure = Literal["constraints", "compile", "runtime", "timeout", "correctness"]  # as T4 has them
 

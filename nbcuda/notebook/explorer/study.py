@@ -6,7 +6,7 @@ from typing import Any
 
 from nbcuda.hardware import Block, Gpu
 from nbcuda.kernels import Kernel
-from nbcuda.kernels.variants import Value
+from nbcuda.kernels.defines import Value
 from nbcuda.notebook.explorer.points import Point, point_of
 from nbcuda.tuning import Setting, reference
 from nbcuda.tuning.bench import Bench, Run

@@ -1,0 +1,68 @@
+"""Finding and changing the values of a source's macros and constants."""
+
+import numbers
+import re
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from nbcuda.diagnostics import LaunchError, Source
+from nbcuda.frontend.text import NOT_CODE
+from nbcuda.toolchain import Flags
+
+Value = int | float | bool | str | None  # None leaves a macro undefined
+_MACRO = r"(?m)^[ \t]*(?P<all>#[ \t]*define[ \t]+{}\b(?!\()(?P<value>(?:\\\n|[^\n])*))"
+_CONSTANT = (
+    r"(?m)(?:^|(?<=[;{{}}]))[\w \t]*\bconst(?:expr)?\b[^;(){{}}<>]*?"
+    r"(?P<all>\b{}\s*=(?P<value>(?:[^;,(){{}}]|\((?:[^()]|\([^()]*\))*\))+))(?=[;,])"
+)
+
+
+def plain(value: Any) -> Value:
+    value = value.item() if isinstance(value, np.generic) else value
+    if not isinstance(value, numbers.Real | str | None) or "\n" in str(value):
+        raise LaunchError(f"a define takes a number, a bool or a line of text, not {value!r}")
+    return value  # type: ignore[return-value]
+
+
+def spell(value: Value) -> str | None:
+    return None if value is None else str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def literal(text: str) -> Value:
+    text = uncommented(text).strip()
+    number = re.fullmatch(r"\(?(-?\d+)[uUlL]*\)?|(-?\d*\.\d*)f?", text)
+    if number:
+        return int(number[1]) if number[1] else float(number[2])
+    return {"true": True, "false": False}.get(text, text)
+
+
+def uncommented(text: str) -> str:
+    """With spaces for its comments."""
+    return NOT_CODE.sub(lambda m: re.sub(".", " ", m[0]) if m[0][0] == "/" else m[0], text)
+
+
+def definitions(text: str, name: str) -> list[re.Match[str]]:
+    code = uncommented(text)
+    macros, constants = (list(re.finditer(p.format(name), code)) for p in (_MACRO, _CONSTANT))
+    return macros or constants
+
+
+def redefined(source: Source, flags: Flags, name: str, value: str | None) -> tuple[Source, Flags]:
+    """In place if the source defines it: `-DN` or `-DT` would also reach into CUDA's headers."""
+
+    def rewrite(text: str) -> str:
+        for found in reversed(definitions(text, name)):
+            start, end = found.span("all" if value is None else "value")
+            new, breaks = f" {value}" * (value is not None), text.count("\n", start, end)
+            text = text[:start] + new + "\\\n" * breaks + text[end:]
+        return text
+
+    is_in_text = any(definitions(text, name) for text in (source.text, *source.headers.values()))
+    options = [o for o in flags.options if o[0] != "-D" or str(o[1]).partition("=")[0] != name]
+    if value is not None and (not is_in_text or len(options) < len(flags.options)):
+        options += Flags.parse(["-D", f"{name}={value}"], source.folder).options
+    headers = {file: rewrite(text) for file, text in source.headers.items()}
+    source = replace(source, text=rewrite(source.text), headers=headers)
+    return source, replace(flags, options=tuple(options))
