@@ -10,7 +10,8 @@ from matplotlib.ticker import MaxNLocator
 
 from nbcuda.analysis.reports import Access, Finding, Strays, Trace
 from nbcuda.hardware import WARP_SIZE
-from nbcuda.notebook.figures import BLUE, GREY, ORANGE, PURPLE, RED, new_figure, tidy
+from nbcuda.notebook.colours import BLUE, GREY, ORANGE, PALE_RED, PURPLE, RED
+from nbcuda.notebook.figures import new_figure, tidy
 
 _COLOURS = {"reads": BLUE, "writes": ORANGE, "updates": PURPLE}
 _MARKERS = {"reads": "o", "writes": "s", "updates": "D"}
@@ -36,7 +37,7 @@ def plot_cases(axes: Axes, finding: Finding) -> Axes:
     cases = [n for n, access in enumerate(finding.later) if access.array == name][:_MOST_CASES]
     columns = _spread(finding.later[n].index for n in cases)
     for index, x in columns.items():
-        box = {"boxstyle": "square", "facecolor": "#fbe3d4", "edgecolor": RED}
+        box = {"boxstyle": "square", "facecolor": PALE_RED, "edgecolor": RED}
         axes.text(x, 0, str(index), ha="center", va="center", fontsize=_size(columns), bbox=box)
     label: dict[str, Any] = {"ha": "right", "va": "center", "fontsize": 9, "parse_math": False}
     axes.text(-0.03, 0, f"elements of {name}", **label)

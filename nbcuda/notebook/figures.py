@@ -7,17 +7,6 @@ from html import escape
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-# From Okabe and Ito's palette, which colour-blind readers can tell apart.
-BLUE, RED, ORANGE, PURPLE, GREEN, SKY, GREY = (
-    "#0072b2",
-    "#d55e00",
-    "#e69f00",
-    "#cc79a7",
-    "#009e73",
-    "#56b4e9",
-    "#777777",
-)
-
 
 class Picture(Figure):
     """Shows in a notebook whether or not matplotlib's inline backend is loaded."""

@@ -9,7 +9,8 @@ from matplotlib.ticker import EngFormatter
 from nbcuda.analysis import occupancy
 from nbcuda.diagnostics import LaunchError
 from nbcuda.hardware import MAX_THREADS_PER_BLOCK, WARP_SIZE
-from nbcuda.notebook.figures import BLUE, GREY, ORANGE, RED, labelled
+from nbcuda.notebook.colours import BLUE, GREY, ORANGE, RED
+from nbcuda.notebook.figures import labelled
 
 if TYPE_CHECKING:
     from nbcuda.notebook.explorer.points import Point

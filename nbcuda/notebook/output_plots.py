@@ -8,7 +8,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 
-from nbcuda.notebook.figures import BLUE, GREY, RED, labelled, new_figure
+from nbcuda.notebook.colours import BLUE, GREY, RED
+from nbcuda.notebook.figures import labelled, new_figure
 
 Array = NDArray[Any]
 _MOST_POINTS = 300

@@ -14,9 +14,8 @@ from nbcuda.analysis.peaks import peak_flops
 from nbcuda.analysis.profile import Profile
 from nbcuda.diagnostics import UnknownNameError
 from nbcuda.hardware import WARP_SIZE
-from nbcuda.notebook.figures import BLUE, RED, new_figure, tidy
-
-_FETCHED = "#fbe3d4"
+from nbcuda.notebook.colours import BLUE, PALE_RED, RED
+from nbcuda.notebook.figures import new_figure, tidy
 
 
 def plot_profile(profile: Profile, line: int | None = None) -> Figure:
@@ -45,7 +44,7 @@ def plot_request(axes: Axes, request: Request) -> Axes:
     for sector in () if is_shared else {address // SECTOR for address in readers}:
         corner = sector * SECTOR % LINE, rows[sector * SECTOR // LINE] - 0.45
         axes.add_patch(
-            Rectangle(corner, SECTOR, 0.9, facecolor=_FETCHED, edgecolor=RED, linewidth=0.5)
+            Rectangle(corner, SECTOR, 0.9, facecolor=PALE_RED, edgecolor=RED, linewidth=0.5)
         )
     is_wasteful = is_shared and request.units > request.ideal
     banks = Counter(word % WARP_SIZE for word in {address // 4 for address in readers})

@@ -11,6 +11,7 @@ from nbcuda.analysis.metrics import Metrics
 from nbcuda.analysis.profile import Comparison, Line, Profile
 from nbcuda.analysis.units import format_seconds
 from nbcuda.kernels import Launch
+from nbcuda.notebook.colours import BLUE, RED
 
 _ROW, _CELL = '<tr style="background: none">', "padding: 1px 8px; white-space: pre"
 _MOST_LINES, _LONGEST_LINE = 120, 90
@@ -54,7 +55,7 @@ def _table(rows: Iterable[str]) -> str:
 
 def estimate_html(estimate: Estimate) -> str:
     rows = (
-        _cells([name]) + _bar(seconds / estimate.seconds, format_seconds(seconds), "#0072b266", 16)
+        _cells([name]) + _bar(seconds / estimate.seconds, format_seconds(seconds), f"{BLUE}66", 16)
         for name, seconds in estimate.breakdown.items()
         if seconds > 0.01 * estimate.seconds
     )
@@ -92,7 +93,7 @@ def _listing(lines: dict[int, Line]) -> str:
         source = source[:_LONGEST_LINE] + "…" * (len(source) > _LONGEST_LINE)
         rows.append(
             _cells(text(line.metrics) * has_run for text in columns.values())
-            + _bar(line.heat, f"{line.heat:.0%}" * has_run, "#d55e0088")
+            + _bar(line.heat, f"{line.heat:.0%}" * has_run, f"{RED}88")
             + _cells([str(number)])
             + f'<td style="{_CELL}; text-align: left; font-family: monospace">{escape(source)}</td>'
         )

@@ -9,9 +9,10 @@ from IPython.display import display
 from nbcuda.analysis.reports import Finding, Report, Trace
 from nbcuda.diagnostics import Diagnostic, KernelFault
 from nbcuda.kernels import Launch
+from nbcuda.notebook.colours import BLUE, ORANGE, RED
 
 _MOST_PICTURES = 4
-_BARS = {"error": "#d55e00", "warning": "#e69f00", "note": "#0072b2"}
+_BARS = {"error": RED, "warning": ORANGE, "note": BLUE}
 
 
 def report_html(report: Report) -> str:

@@ -13,7 +13,8 @@ from matplotlib.ticker import EngFormatter, MaxNLocator, NullLocator
 
 from nbcuda.analysis.units import time_unit
 from nbcuda.diagnostics import ResultsError
-from nbcuda.notebook.figures import BLUE, GREEN, GREY, ORANGE, PURPLE, RED, SKY, labelled
+from nbcuda.notebook.colours import BLUE, GREEN, GREY, ORANGE, PURPLE, RED, SKY
+from nbcuda.notebook.figures import labelled
 from nbcuda.tuning import Trial
 
 _SERIES = list(zip([BLUE, ORANGE, GREEN, PURPLE, SKY, GREY], "osD^vP", strict=True))

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from html import escape
 
 from nbcuda.analysis.units import format_seconds
+from nbcuda.notebook.colours import RED
 from nbcuda.notebook.explorer.points import Point
-from nbcuda.notebook.figures import RED
 
 _BOX = "line-height: 1.5; min-height: 4.6em; margin: 4px 0"
 _COPY = "navigator.clipboard.writeText(this.previousElementSibling.textContent)"
