@@ -245,8 +245,7 @@ class Context:
             finally:
                 call("cuCtxPopCurrent_v2", ctypes.byref(c_void_p()))
         elif stream is not None:
-            with self._current():
-                call("cuStreamSynchronize", c_void_p(stream))
+            self.synchronize(stream)
 
 
 @contextlib.contextmanager

@@ -36,7 +36,7 @@ from nbcuda.kernels.streams import Stream, check_stream
 from nbcuda.kernels.transfer import Transfer
 from nbcuda.toolchain import Arch, build
 
-_DEFAULT_BLOCKS = (Block(256), Block(16, 16), Block(8, 8, 4))
+DEFAULT_BLOCKS = (Block(256), Block(16, 16), Block(8, 8, 4))
 _KEPT_LAUNCHES = 16
 _CONSTANT = (numbers.Real, tuple, Grid, Block, Stream)
 
@@ -142,7 +142,7 @@ class Kernel:
     def _default_block(self, size: Grid) -> Block:
         if required := self._entry.directives.get("reqntid"):
             return Block.of(required)
-        sides = list(_DEFAULT_BLOCKS[2 if size.z > 1 else size.y > 1])
+        sides = list(DEFAULT_BLOCKS[2 if size.z > 1 else size.y > 1])
         while math.prod(sides) > self._most_threads:
             sides[sides.index(max(sides))] //= 2
         return Block.of(sides)

@@ -110,11 +110,16 @@ def _run(rehearsal: Rehearsal, made: Counted, budget: float) -> int:
     return len(done) + len(rest)
 
 
+def modelled(gpu: Gpu) -> Gpu:
+    """The engine's GPU stands in for one that is only an `-arch`'s limits."""
+    return gpu if gpu.max_clock_mhz else abi.GPU
+
+
 def target(launch: "Launch", gpu: str | Gpu | None, clock_mhz: float | None) -> tuple[Gpu, float]:
     """The GPU and its clock, once it is known that the launch fits."""
     kernel = launch.kernel
     kernel.staleness.announce(kernel.name)
-    chosen = find_gpu(gpu or (kernel.gpu if kernel.gpu.max_clock_mhz else abi.GPU))
+    chosen = find_gpu(gpu or modelled(kernel.gpu))
     if clock_mhz is not None and not (isinstance(clock_mhz, Real) and 10 <= clock_mhz <= 10_000):
         raise LaunchError(
             f"clock_mhz must be a number of megahertz, such as 1410, not {clock_mhz!r}"

@@ -49,8 +49,7 @@ class Cells:
 
     def _holders(self, names: Iterable[str]) -> list[Staleness]:
         values = (self._variables.get(_python_name(name)) for name in names)
-        owners = (value.module if isinstance(value, KernelFamily) else value for value in values)
-        return [owner.staleness for owner in owners if isinstance(owner, Kernel | Module)]
+        return [v.staleness for v in values if isinstance(v, Kernel | KernelFamily | Module)]
 
     def _bind(self, name: str, module: Module) -> Iterator[Diagnostic]:
         variable = _python_name(name)

@@ -10,13 +10,13 @@ from dataclasses import replace
 
 from nbcuda.diagnostics import Error, LaunchError
 from nbcuda.hardware import Block, Grid
+from nbcuda.kernels.kernel import DEFAULT_BLOCKS
 from nbcuda.tuning import checks
 from nbcuda.tuning.bench import FAILURES, Bench
 from nbcuda.tuning.space import Space
 from nbcuda.tuning.trials import Setting
 
 _MOST_COMPARED = 12
-_COMMON = (Block(256), Block(16, 16), Block(8, 8, 4))
 
 
 def as_compiled(bench: Bench, space: Space) -> list[Setting]:
@@ -45,7 +45,7 @@ def likeliest_first(blocks: Iterable[Block]) -> list[Block]:
 
 def _oddity(block: Block) -> tuple[bool, ...]:
     is_power = not any(side & side - 1 for side in block)
-    return block not in _COMMON, not is_power, block.y != block.x
+    return block not in DEFAULT_BLOCKS, not is_power, block.y != block.x
 
 
 def _rank(setting: Setting) -> tuple[bool, ...]:

@@ -8,7 +8,7 @@ import ipywidgets
 import numpy as np
 
 from nbcuda import ast
-from nbcuda.hardware import MAX_GRID, WARP_SIZE, Gpu, whole_number
+from nbcuda.hardware import MAX_GRID, MAX_THREADS_PER_BLOCK, WARP_SIZE, Gpu, whole_number
 from nbcuda.kernels import Kernel
 from nbcuda.kernels.signature import Signature
 from nbcuda.notebook.explorer.study import AUTO, BLOCK, GRID, SHARED, Choice, Study
@@ -68,7 +68,7 @@ class Controls:
     def __init__(self, study: Study, kernel: Kernel, scalars: Mapping[str, Any]) -> None:
         start, self._axes = study.begin(kernel, {n: slider.value for n, slider in scalars.items()})
         self.on_move: Callable[[str], None] = lambda _: None
-        self._size, self._is_setting = start.size, False
+        self._size, self.is_quiet = start.size, False
         self.sliders: dict[str, Any] = {}
         if not callable(study.block):
             along_x = [*_POWERS[:6], 48, *(b.x for b in usual_blocks(1)[1:])]
@@ -83,7 +83,7 @@ class Controls:
             slider.description = slider.description or name
             slider.style.description_width = "7em"
             slider.layout.width = "auto"
-            slider.observe(lambda _, name=name: self._is_setting or self.on_move(name), "value")
+            slider.observe(lambda _, name=name: self.is_quiet or self.on_move(name), "value")
         values = dict(zip(BLOCK, start.block, strict=True)) | dict(start.defines)
         self.set(values | ({} if callable(shared) else {SHARED: whole_number(shared, "shared")}))
         layout = {"grid_template_columns": "repeat(auto-fill, minmax(290px, 1fr))"}
@@ -101,16 +101,17 @@ class Controls:
         return [SHAPE] * (BLOCK[1] in names) + names
 
     @contextlib.contextmanager
-    def _quietly(self) -> Iterator[None]:
-        self._is_setting = True
+    def quietly(self) -> Iterator[None]:
+        """What is changed meanwhile is not the user's move."""
+        self.is_quiet = True
         try:
             yield
         finally:
-            self._is_setting = False
+            self.is_quiet = False
 
     def set(self, choice: Choice) -> None:
         """This is no move: it calls nobody back. A hidden axis shows once it is in use."""
-        with self._quietly():
+        with self.quietly():
             for name, value in choice.items():
                 if isinstance(slider := self.sliders.get(name), Dial):
                     slider.set(value)
@@ -124,7 +125,7 @@ class Controls:
     def fit(self, gpu: Gpu) -> None:
         """A grid's stops are powers of two and, in one dimension, multiples of the SMs."""
         is_flat = self._size.size == self._size.x
-        with self._quietly():
+        with self.quietly():
             for name, side, most in zip(GRID, self._size, MAX_GRID, strict=True):
                 stops = _POWERS + [gpu.sms * n for n in _POWERS[:6] if is_flat and name == GRID[0]]
                 largest = min(most, max(2, side // (WARP_SIZE if is_flat else 1)))
@@ -135,7 +136,8 @@ class Controls:
         """The present choice, with each stop of a slider."""
         choice = self.choice
         if against == SHAPE:
-            fitting = (b for b in usual_blocks(2) if b.size * choice[BLOCK[2]] <= 1024)
+            depth = choice[BLOCK[2]]
+            fitting = (b for b in usual_blocks(2) if b.size * depth <= MAX_THREADS_PER_BLOCK)
             return [choice | {BLOCK[0]: block.x, BLOCK[1]: block.y} for block in fitting]
         stops = _stops(self.sliders[against])
         if against == BLOCK[0] and self._axes == 1:

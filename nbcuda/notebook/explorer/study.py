@@ -42,7 +42,7 @@ class Study:
 
     def first_defines(self) -> dict[str, Value]:
         """As compiled, where that is among the choices."""
-        own = {name: self.benches[0].problem.recipe.as_compiled(name) for name in self.choices}
+        own = self._as_compiled(self.benches[0])
         return {n: own[n] if own[n] in values else values[0] for n, values in self.choices.items()}
 
     def begin(self, kernel: Kernel, scalars: Mapping[str, Any]) -> tuple[Setting, int]:

@@ -10,9 +10,8 @@ from typing import Any
 import ipywidgets
 
 from nbcuda.diagnostics import Error, LaunchError
-from nbcuda.engine import abi
 from nbcuda.hardware import GPUS, Block, Gpu, Grid, ShapeLike, find_gpu
-from nbcuda.kernels import Kernel
+from nbcuda.kernels import Kernel, profiling
 from nbcuda.notebook import plots
 from nbcuda.notebook.explorer import status
 from nbcuda.notebook.explorer.controls import SHAPE, Controls
@@ -49,8 +48,8 @@ class Explorer(ipywidgets.VBox):  # type: ignore[misc]
         self._study, self._controls, self._kernels = study, controls, kernels
         self._names = names  # of the arguments, for the code
         self._history: list[Point] = []
-        self._errands, self._is_setting, self._text = Errands(self._show_error), False, ""
-        gpu, device = gpu if gpu.max_clock_mhz else find_gpu(abi.GPU), kernels[0].device
+        self._errands, self._text = Errands(self._show_error), ""
+        gpu, device = profiling.modelled(gpu), kernels[0].device
         self._gpus = {known.name: known for known in (*GPUS, gpu)}
         if device.id != "cpu":
             self._gpus = {f"{device.name} (measured)": device.gpu} | {
@@ -118,7 +117,7 @@ class Explorer(ipywidgets.VBox):  # type: ignore[misc]
     @gpu.setter
     def gpu(self, name: str) -> None:
         gpu = next((g for g in self._gpus.values() if g.name == name), None) or find_gpu(name)
-        with self._quietly():
+        with self._controls.quietly():
             self._gpu.value = gpu
         self._controls.fit(gpu)
         self._run(self._redraw)
@@ -154,20 +153,12 @@ class Explorer(ipywidgets.VBox):  # type: ignore[misc]
         """Tries each stop of the slider that time is plotted against."""
         self._run(partial(self._sweep, self._controls.sweep(self._against.value)))
 
-    @contextlib.contextmanager
-    def _quietly(self) -> Iterator[None]:
-        self._is_setting = True
-        try:
-            yield
-        finally:
-            self._is_setting = False
-
     def _follow(self, slider: str) -> None:
         """Time is plotted against the slider that moved last."""
         shown, against = self._controls.shown, self._against.value
         is_map = SHAPE in shown and len(self._kernels) == 1 and against not in BLOCK
         against = SHAPE if slider in BLOCK[:2] and (is_map or against == SHAPE) else slider
-        with self._quietly(), self._against.hold_sync():
+        with self._controls.quietly(), self._against.hold_sync():
             if list(self._against.options) != shown:
                 self._against.options = shown
             self._against.value = against if against in shown else shown[0]
@@ -177,7 +168,7 @@ class Explorer(ipywidgets.VBox):  # type: ignore[misc]
         self._start(self._take)
 
     def _changed(self, change: Any) -> None:
-        if not self._is_setting:
+        if not self._controls.is_quiet:
             if change.owner is self._gpu:
                 self._controls.fit(change.new)
             self._start(self._redraw if self._study.has(self._controls.choice) else self._take)
