@@ -45,10 +45,6 @@ class Observation:
     blocks_run: int
 
     @property
-    def is_sample(self) -> bool:
-        return self.blocks_run < self.grid.size
-
-    @property
     def warps(self) -> int:
         """Of a block."""
         return -(-self.block.size // WARP_SIZE)

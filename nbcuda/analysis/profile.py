@@ -80,9 +80,6 @@ class Profile:
 
         return plot_profile(self, line)
 
-    def compare(self, *others: "Profile") -> "Comparison":
-        return compare(self, *others)
-
     def __repr__(self) -> str:
         rows = [
             (name, format_count(self.metrics[name])) for name in _HEADLINES if self.metrics[name]
