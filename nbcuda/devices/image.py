@@ -28,7 +28,7 @@ class Image:
         return frozenset(number for number, file in self.code.files.items() if file in own)
 
     def names(self, symbol: str) -> set[str]:
-        """The special registers, functions and variables that a kernel or its callees use."""
+        """The special registers and the functions that a kernel or its callees use."""
         functions = self.code.reachable(self.code.functions[symbol])
         operands = (x for f in functions for i in f.instructions for x in i.operands)
         return {operand.name for operand in operands if isinstance(operand, Name)}

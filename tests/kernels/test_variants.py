@@ -58,3 +58,13 @@ def test_a_header_that_would_win_is_an_error(tmp_path):
     source = '#include "n.cuh"\n' + PUT.replace("N;", "COUNT;")
     with pytest.raises(nbcuda.CompileError, match="ifndef"):
         nbcuda.compile(source, flags=["-I", str(tmp_path)])["put"].variant(COUNT=5)
+
+
+def test_a_source_is_not_built_again_with_a_changed_header(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (header := tmp_path / "value.cuh").write_text("#define VALUE 1\n")
+    kernel = nbcuda.compile('#include "value.cuh"\n__global__ void k(int* x) { *x = VALUE; }')["k"]
+    header.write_text("#define VALUE 2\n")
+    for build in (kernel.variant, lambda: kernel[1, 1].sanitize(np.zeros(1, "i4"))):
+        with pytest.raises(nbcuda.LaunchError, match="a header has changed"):
+            build()
