@@ -169,7 +169,7 @@ _WASTE = {
 
 def _about_instructions(seen: Observation, shares: dict[str, float]) -> Iterator[_Tip]:
     sparse, idle, dividing, doubles = (defaultdict[int | None, float](float) for _ in range(4))
-    total, full = 0.0, seen.block.size / seen.warps  # the lanes of an average warp
+    total, full = 0.0, seen.block.size / seen.block.warps  # the lanes of an average warp
     for stretch, counters in seen.stretches:
         for i in stretch.instructions if counters[EXECUTIONS] else ():
             line, cost = seen.lines[i], seen.cost(i)

@@ -64,7 +64,7 @@ def estimate(
     asked = demands(seen, gpu, hertz, used, resident)
     full, tail = divmod(per_sm, resident)
     waves = [(full, resident), *[(1, tail)] * bool(tail)]
-    cycles = sum(count * _wave(asked, size, seen.warps, overlap) for count, size in waves)
+    cycles = sum(count * _wave(asked, size, seen.block.warps, overlap) for count, size in waves)
     dispatch = blocks * _DISPATCH_CYCLES
     parts = {
         name: float(each * per_sm / hertz) for name, each in (asked.of_memory | asked.of_sm).items()

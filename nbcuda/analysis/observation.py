@@ -10,7 +10,7 @@ from nbcuda.diagnostics import MAIN_FILE, Source
 from nbcuda.engine.counters import EXECUTIONS, Counts
 from nbcuda.engine.counters.plan import Flag, Member, Operation, Plan, Stretch
 from nbcuda.engine.ptx import Address, Instruction, Name, Register
-from nbcuda.hardware import WARP_SIZE, Block, Grid
+from nbcuda.hardware import Block, Grid
 
 Space = Literal["global", "shared", "local", "constant"]
 _SPACES: tuple[Space, ...] = ("global", "shared", "local")
@@ -44,15 +44,10 @@ class Observation:
     counts: Counts
     blocks_run: int
 
-    @property
-    def warps(self) -> int:
-        """Of a block."""
-        return -(-self.block.size // WARP_SIZE)
-
     @cached_property
     def stretches(self) -> list[tuple[Stretch, list[int]]]:
         """Each with its counters."""
-        ends = [self.blocks_run * self.warps, self.blocks_run * self.block.size, 0]
+        ends = [self.blocks_run * self.block.warps, self.blocks_run * self.block.size, 0]
         pairs = zip(self.plan.stretches, self.counts.stretches.tolist(), strict=True)
         # A kernel may have several ways out, but a warp is counted as leaving once.
         last = next(
@@ -124,11 +119,11 @@ class Observation:
     def lines(self) -> dict[Instruction, int | None]:
         """The innermost in the source itself. A header's function counts at its first call."""
         files, lines = self.plan.module.files, {}
-        callers: dict[Name, int | None] = {}
+        callers: dict[str, int | None] = {}
         for stretch, counters in self.stretches:  # callers come before their callees
             for i in stretch.instructions:
                 own = (o.line for o in i.origins if o.line and files.get(o.file) == MAIN_FILE)
-                lines[i] = next(own, None) or callers.get(Name(stretch.function.name))
+                lines[i] = next(own, None) or callers.get(stretch.function.name)
                 if i.opcode == "call" and counters[EXECUTIONS]:
-                    callers.setdefault(next(x for x in i.operands if isinstance(x, Name)), lines[i])
+                    callers.setdefault(i.callee, lines[i])
         return lines

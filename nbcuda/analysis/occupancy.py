@@ -49,14 +49,14 @@ def occupancy(
     gpu: str | Gpu, *, block: ShapeLike, registers: int, shared: int = 0, barriers: int = 1
 ) -> Occupancy:
     """For `registers` a thread, and `shared` bytes a block, static and dynamic together."""
-    gpu, threads = find_gpu(gpu), Block.of(block).size
-    sm, warps = gpu.capability, -(-threads // WARP_SIZE)
+    gpu, shape = find_gpu(gpu), Block.of(block)
+    sm, threads, warps = gpu.capability, shape.size, shape.warps
     limits: dict[Limiter, int] = {
         "warps": sm.max_warps_per_sm // warps if 0 < threads <= MAX_THREADS_PER_BLOCK else 0,
         "blocks": sm.max_blocks_per_sm,
     }
     if whole_number(registers, "registers") and threads:
-        limits["registers"] = _by_registers(int(registers), threads, sm)
+        limits["registers"] = _by_registers(int(registers), shape, sm)
     if needed := whole_number(shared, "shared") + sm.smem_reserved_per_block:
         fits = shared <= sm.smem_per_block_optin
         limits["shared"] = sm.smem_per_sm // round_up(needed, sm.smem_alloc_unit) if fits else 0
@@ -68,10 +68,10 @@ def occupancy(
     return Occupancy(gpu.name, blocks, blocks * warps, fraction, limiter, tuple(limits.items()))
 
 
-def _by_registers(registers: int, threads: int, sm: Capability) -> int:
+def _by_registers(registers: int, block: Block, sm: Capability) -> int:
     # ptxas stops at 255, but the hardware's own limit is that rounded up to a whole allocation.
     too_many = registers > round_up(sm.max_regs_per_thread, sm.reg_alloc_unit_per_warp // WARP_SIZE)
-    if too_many or registers_per_block(registers, threads, sm) > sm.max_regs_per_block:
+    if too_many or registers_per_block(registers, block.size, sm) > sm.max_regs_per_block:
         return 0
     per_partition = sm.regs_per_sm // sm.sm_subpartitions // registers_per_warp(registers, sm)
-    return per_partition * sm.sm_subpartitions // -(-threads // WARP_SIZE)
+    return per_partition * sm.sm_subpartitions // block.warps

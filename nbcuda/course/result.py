@@ -8,8 +8,6 @@ from numpy.typing import NDArray
 
 from nbcuda.analysis.reports import Report
 
-_COLOURS = {True: "#009e73", False: "#e69f00"}
-
 
 @dataclass(frozen=True, eq=False)
 class Difference:
@@ -50,7 +48,7 @@ class Result:
         return "\n\n".join([*parts, *(f"Hint: {hint}" for hint in self.hints[:1])])
 
     def _repr_html_(self) -> str:
-        from nbcuda.notebook import figures, output_plots, reports
+        from nbcuda.notebook import colours, figures, output_plots, reports
 
         body = f'<b>{escape(self._title)}</b> <span style="white-space: pre-wrap">'
         body += f"{escape(self.message)}</span>"
@@ -61,5 +59,6 @@ class Result:
             body += f"<div>{figures.image_html(figure, self.message)}</div>"
         for number, hint in enumerate(self.hints, 1):
             body += f"<details><summary>Hint {number}</summary><p>{escape(hint)}</p></details>"
-        style = f"border-left: 4px solid {_COLOURS[self.ok]}; padding: 4px 10px"
+        colour = colours.GREEN if self else colours.ORANGE
+        style = f"border-left: 4px solid {colour}; padding: 4px 10px"
         return f'<div class="nbcuda-result tex2jax_ignore" style="{style}">{body}</div>'

@@ -5,8 +5,7 @@ import functools
 from dataclasses import dataclass, replace
 
 from nbcuda.diagnostics import DeviceError
-from nbcuda.hardware import Gpu, nearest_capability
-from nbcuda.hardware.limits import WARP_SIZE
+from nbcuda.hardware import WARP_SIZE, Gpu, nearest_capability
 from nbcuda.toolchain import CudaVersion
 
 _NO_DEVICE, _STUB_LIBRARY = 100, 34

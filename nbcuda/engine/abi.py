@@ -5,8 +5,10 @@ import enum
 from ctypes import c_char, c_double, c_uint32, c_uint64, c_void_p
 
 from nbcuda.hardware import find_gpu
+from nbcuda.toolchain import Arch
 
 GPU = find_gpu("A100")  # whose size and limits the engine has
+NEWEST_ARCH = Arch(8, 9)  # that the engine can run all of
 GLOBAL_SHIFT, GLOBAL_SLOTS = 24, 1 << 21
 SHARED_SHIFT, SHARED_SLOTS = 22, 1 << 10
 PARAMS_SLOT = 1

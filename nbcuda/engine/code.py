@@ -12,7 +12,7 @@ from nbcuda.engine.faults import Extent, Fault
 from nbcuda.engine.layout import PARAMS_ADDRESS, SharedLayout, pack
 from nbcuda.engine.lowering import lower
 from nbcuda.engine.observers import Probes
-from nbcuda.hardware import WARP_SIZE, Block, Gpu, Grid
+from nbcuda.hardware import Block, Gpu, Grid
 from nbcuda.toolchain import cache
 
 
@@ -44,9 +44,7 @@ class Code:
             for array, address in layout.addresses.items()
         ]
         limits = self.gpu.capability
-        blocks_per_sm = min(
-            limits.max_blocks_per_sm, limits.max_warps_per_sm // -(-block.size // WARP_SIZE)
-        )
+        blocks_per_sm = min(limits.max_blocks_per_sm, limits.max_warps_per_sm // block.warps)
         return abi.Launch(
             shared_arrays=(abi.SharedArray * len(arrays))(*arrays),
             params_address=PARAMS_ADDRESS,

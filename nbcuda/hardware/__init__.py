@@ -5,14 +5,13 @@ from nbcuda.hardware.limits import (
     MAX_BLOCK,
     MAX_GRID,
     MAX_THREADS_PER_BLOCK,
-    WARP_SIZE,
     Resources,
     check_launch,
     registers_per_block,
     registers_per_warp,
     round_up,
 )
-from nbcuda.hardware.shapes import Block, Grid, ShapeLike, whole_number
+from nbcuda.hardware.shapes import WARP_SIZE, Block, Grid, ShapeLike, whole_number
 
 __all__ = [
     "GPUS",

@@ -4,9 +4,8 @@ from dataclasses import dataclass
 
 from nbcuda.diagnostics import LaunchError
 from nbcuda.hardware.gpus import Capability
-from nbcuda.hardware.shapes import Block, Grid
+from nbcuda.hardware.shapes import WARP_SIZE, Block, Grid
 
-WARP_SIZE = 32
 MAX_THREADS_PER_BLOCK = 1024
 MAX_BLOCK = Block(1024, 1024, 64)
 MAX_GRID = Grid(2**31 - 1, 65535, 65535)

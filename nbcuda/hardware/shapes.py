@@ -8,6 +8,7 @@ from typing import SupportsFloat, TypeVar
 
 from nbcuda.diagnostics import LaunchError
 
+WARP_SIZE = 32
 ShapeLike = SupportsFloat | Iterable[SupportsFloat]
 _Self = TypeVar("_Self", bound="_Shape")
 
@@ -86,6 +87,10 @@ class _Shape:
 
 class Block(_Shape):
     """How many threads a block has along x, y and z."""
+
+    @property
+    def warps(self) -> int:
+        return -(-self.size // WARP_SIZE)
 
 
 class Grid(_Shape):

@@ -18,7 +18,7 @@ from nbcuda.engine import Outcome, abi, counters
 from nbcuda.engine.code import Code
 from nbcuda.engine.counters.plan import Plan, plan
 from nbcuda.engine.observers import Probes
-from nbcuda.hardware import WARP_SIZE, Gpu, find_gpu
+from nbcuda.hardware import Gpu, find_gpu
 from nbcuda.kernels import sampling
 from nbcuda.kernels.rehearsal import Rehearsal, for_the_engine, rehearse
 
@@ -89,11 +89,9 @@ def _run(rehearsal: Rehearsal, made: Counted, budget: float) -> int:
         return sorted(block for block, _ in pairs)
 
     def work() -> float:
-        counts, warps = counters.counts(), -(-rehearsal.launch.block.size // WARP_SIZE)
+        counts, warps = counters.counts(), len(done) * rehearsal.launch.block.warps
         instructions = counts.stretches[:, counters.EXECUTIONS] @ lengths
-        return float(instructions + counts.rows["units"][:, 0].sum()) + _FOR_A_WARP * warps * len(
-            done
-        )
+        return float(instructions + counts.rows["units"][:, 0].sum()) + _FOR_A_WARP * warps
 
     groups = sampling.neighbourhoods(grid)
     if made.needs_every_block:

@@ -11,21 +11,19 @@ import numpy as np
 from nbcuda.devices import Buffer, Bytes, Image, get_device
 from nbcuda.devices.image import check_headers
 from nbcuda.diagnostics import CompileError
-from nbcuda.engine import Outcome, Program, Unsupported
+from nbcuda.engine import Outcome, Program, Unsupported, abi
 from nbcuda.engine.code import Code
 from nbcuda.kernels.arrays import as_pointer
 from nbcuda.kernels.compiler import image_of
 from nbcuda.kernels.faults import Scene
 from nbcuda.kernels.transfer import Transfer, check_places, contents
 from nbcuda.kernels.values import Packed
-from nbcuda.toolchain import Arch, Job, build
+from nbcuda.toolchain import Job, build
 from nbcuda.toolchain.host import demangle
 
 if TYPE_CHECKING:
     from nbcuda.engine.program import Observer
     from nbcuda.kernels.launch import Launch
-
-_NEWEST = Arch(8, 9)
 
 
 @dataclass(frozen=True)
@@ -51,12 +49,12 @@ class Rehearsal:
 @functools.lru_cache(4)
 def for_the_engine(image: Image) -> Image:
     """The same source, for no newer an architecture than the engine runs."""
-    return image if image.job.arch <= _NEWEST else rebuilt(image, image.job)
+    return image if image.job.arch <= abi.NEWEST_ARCH else rebuilt(image, image.job)
 
 
 def rebuilt(image: Image, job: Job) -> Image:
     check_headers(image.build)
-    job = replace(job, arch=job.nvcc.nearest(min(job.arch, _NEWEST)))
+    job = replace(job, arch=job.nvcc.nearest(min(job.arch, abi.NEWEST_ARCH)))
     return image_of(job, build(job))
 
 

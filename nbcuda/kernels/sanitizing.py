@@ -13,7 +13,7 @@ from nbcuda.engine import Outcome, abi, core, probes
 from nbcuda.engine.code import Code
 from nbcuda.engine.observers import Probes
 from nbcuda.engine.probes.variables import expose
-from nbcuda.hardware import WARP_SIZE, Block, Gpu, Grid, round_up
+from nbcuda.hardware import WARP_SIZE, Block, Gpu, Grid
 from nbcuda.kernels.findings import Explainer
 from nbcuda.kernels.folded import folded_bugs
 from nbcuda.kernels.rehearsal import rebuilt, rehearse
@@ -41,7 +41,7 @@ def probed(image: Image, gpu: Gpu = abi.GPU) -> Code:
 
 
 def check_size(grid: Grid, block: Block) -> None:
-    if grid.size * round_up(block.size, WARP_SIZE) >= 2**32:
+    if grid.size * block.warps * WARP_SIZE >= 2**32:
         raise LaunchError("the sanitizer follows fewer than 2³² threads; use a smaller grid")
 
 
@@ -75,7 +75,7 @@ def _run(
     with _one_at_a_time, rehearse(launch, image, code, args, keywords) as rehearsal:
         scene, variables = rehearsal.scene, rehearsal.program.variables
         if _LEAST_SHADOW * sum(array.extent.size for array in scene.arguments) > core.room():
-            raise OutOfMemoryError("the sanitizer needs up to eight times the memory of the arrays")
+            raise OutOfMemoryError(probes.NO_ROOM)
         try:
             fault = rehearsal.run(_Sanitizer(most_traced)).fault
             findings = probes.parse(probes.library().nbcuda_probes_report())

@@ -20,15 +20,20 @@ def report_html(report: Report) -> str:
     for number, found in enumerate(report.diagnostics):
         picture = _picture(found) if number < _MOST_PICTURES else ""
         style = f"border-left: 3px solid {_BARS[found.severity]}; padding-left: 8px; margin: 8px 0"
-        parts.append(f'<div style="{style}"><pre>{escape(str(found))}</pre>{picture}</div>')
+        parts.append(f'<div style="{style}">{_text(found)}{picture}</div>')
     return "".join(parts) or escape(repr(report))
 
 
 def trace_html(trace: Trace) -> str:
     from nbcuda.notebook.figures import image_html
 
-    findings = "".join(f"<pre>{escape(str(found))}</pre>" for found in trace.report.diagnostics)
+    findings = "".join(map(_text, trace.report.diagnostics))
     return image_html(trace.plot(), repr(trace)) + findings
+
+
+def _text(found: Diagnostic) -> str:
+    """JupyterLab would break a long line in the middle of a word."""
+    return f'<pre style="word-break: normal">{escape(str(found))}</pre>'
 
 
 def _picture(found: Diagnostic) -> str:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from nbcuda.devices import Device, Image, get_device
 from nbcuda.diagnostics import MAIN_FILE, CompileError, Diagnostic, LaunchError, Source
-from nbcuda.engine import ptx
+from nbcuda.engine import abi, ptx
 from nbcuda.frontend.text import has_main
 from nbcuda.hardware import Gpu, find_gpu
 from nbcuda.kernels import Module
@@ -20,7 +20,6 @@ from nbcuda.toolchain import Arch
 
 _SOURCES = (".cu", ".c", ".cc", ".cpp", ".cxx")
 SUFFIXES = (*_SOURCES, ".h", ".cuh", ".hpp")
-_NEWEST = Arch(8, 9)  # that the engine can run all of
 
 
 @dataclass(frozen=True)
@@ -57,7 +56,7 @@ def build(
     job = replace(job, phase="program", others=tuple(others))
     if target.id == "cpu":
         chosen = find_gpu(gpu or chosen)
-        arch = job.flags.arch or job.nvcc.nearest(min(Arch(*chosen.capability.cc), _NEWEST))
+        arch = job.flags.arch or job.nvcc.nearest(min(Arch(*chosen.capability.cc), abi.NEWEST_ARCH))
         job = replace(job, arch=arch, flags=libraries.unlinked(job.flags))
     try:
         module = Module(unoptimised(job) if sanitize else job, target)

@@ -70,7 +70,7 @@ class Addresses {
 
   const Region& find(Space space, u64 inner) const {
     if (space == Space::Shared) return warp->shared_regions[(inner >> SHARED_SHIFT) % SHARED_SLOTS];
-    return warp->global_regions[(inner >> GLOBAL_SHIFT) % GLOBAL_SLOTS];
+    return region_of(inner, warp->global_regions);
   }
 
   Warp* warp;

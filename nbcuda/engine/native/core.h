@@ -127,6 +127,9 @@ struct Outcome {
 
 // memory.cpp
 EXPORT const Region* global_regions();
+inline const Region& region_of(u64 address, const Region* table = global_regions()) {
+  return table[(address >> GLOBAL_SHIFT) % GLOBAL_SLOTS];
+}
 EXPORT u64 nbcuda_allocate(u64 size);
 EXPORT u64 nbcuda_allocate_mapped(u64 size);
 EXPORT bool nbcuda_is_device(u64 address);

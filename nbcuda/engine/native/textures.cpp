@@ -18,7 +18,7 @@ struct Geometry {
 };
 
 const u8* reach(const Warp* warp, u64 address, u64 size) {
-  const Region& region = warp->global_regions[(address >> GLOBAL_SHIFT) % GLOBAL_SLOTS];
+  const Region& region = region_of(address, warp->global_regions);
   u64 offset = address - region.begin;
   return offset < region.size && size <= region.size - offset ? region.host + offset : nullptr;
 }

@@ -11,8 +11,9 @@ from nbcuda.diagnostics import LaunchError, OutOfMemoryError
 from nbcuda.engine import abi, core
 
 MOST_TRACED = 20_000
+NO_ROOM = "the sanitizer needs up to eight times the memory of the arrays"
 _LIMITS = {
-    b"1": (OutOfMemoryError, "the sanitizer needs up to eight times the memory of the arrays"),
+    b"1": (OutOfMemoryError, NO_ROOM),
     b"2": (LaunchError, "this launch is too long for the sanitizer; try it on less data"),
     b"3": (LaunchError, f"a trace has at most {MOST_TRACED:,} accesses; use a smaller launch"),
 }

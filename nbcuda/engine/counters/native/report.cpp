@@ -6,7 +6,7 @@
 namespace {
 
 Footprint& footprint(std::map<std::pair<u64, u64>, Footprint>& all, u64 number, u64 line) {
-  const Region& region = global_regions()[(line * 128 >> GLOBAL_SHIFT) % GLOBAL_SLOTS];
+  const Region& region = region_of(line * 128);
   return all.try_emplace({number, region.begin}, Footprint{number, region.begin, region.size})
       .first->second;
 }

@@ -15,7 +15,7 @@ Target target_of(Warp* warp, BlockState& state, Space space, u64 address) {
     if (address >> SHARED_SHIFT == PARAMS_SLOT) return {};
     return {&state.shared, address % (1 << (SHARED_SHIFT - 1))};
   }
-  const Region& region = warp->global_regions[(address >> GLOBAL_SHIFT) % GLOBAL_SLOTS];
+  const Region& region = region_of(address, warp->global_regions);
   Target target = {nullptr, address - region.begin};
   try {
     target.shadow = &global_shadows.try_emplace(region.begin, region.size).first->second;

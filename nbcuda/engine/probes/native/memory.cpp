@@ -9,10 +9,6 @@ struct Origin {
 };
 std::map<u64, Origin> origins;  // of what `malloc` has given in this launch, and is not yet free
 
-const Region& region_of(u64 address) {
-  return global_regions()[(address >> GLOBAL_SHIFT) % GLOBAL_SLOTS];
-}
-
 void forget_those_pointed_to(u64 begin) {
   const Region& region = region_of(begin);
   for (u64 at = 0; at + sizeof(u64) <= region.size; at += sizeof(u64)) {
