@@ -13,7 +13,7 @@ from nbcuda.diagnostics import CompileError, KernelFault, LaunchError
 from nbcuda.engine.watchdogs import time_limit, watched
 from nbcuda.kernels import Kernel, KernelFamily, Launch
 from nbcuda.kernels.dtypes import dtype_of
-from nbcuda.tuning.space import call
+from nbcuda.tuning.space import call, several
 
 Values = Mapping[str, Any]
 # The first is small enough to draw. The rest fall on and beside the edges of warps and blocks.
@@ -34,7 +34,7 @@ class Exercise:
     inputs: Callable[..., Values]
     reference: Callable[..., Values]
     launch: Callable[..., Launch] | None = None
-    sizes: Sequence[int | Sequence[int]] = ()
+    sizes: Sequence[int | Sequence[int]] | None = None
     budget: Mapping[str, float | Callable[..., float]] = field(default_factory=dict)
     hints: Sequence[str] = ()
     tolerance: float | None = None
@@ -48,7 +48,8 @@ class Exercise:
     def cases(self) -> list[dict[str, int]]:
         names = [name for name in inspect.signature(self.inputs).parameters if name != "rng"]
         awkward = _LENGTHS if len(names) == 1 else [shape[: len(names)] for shape in _SHAPES]
-        rows = [np.ravel(size).tolist() for size in (self.sizes if len(self.sizes) else awkward)]
+        sizes = awkward if self.sizes is None else self.sizes
+        rows = [np.ravel(size).tolist() for size in several(sizes, "sizes")]
         if any(len(row) != len(names) for row in rows):
             raise LaunchError(f"each of sizes= needs a number for each of ({', '.join(names)})")
         return [dict(zip(names, row, strict=True)) for row in rows]
@@ -64,11 +65,13 @@ class Exercise:
                 message = f"With {where}, {result.message}" if where else result.message
                 hints = (self.hints,) if isinstance(self.hints, str) else tuple(self.hints)
                 return replace(result, message=message, hints=hints)
-        message = f"It is right at {len(cases)} sizes, the sanitizer finds no bug"
+        message = "It is right at each size, the sanitizer finds no bug"
         return Result(self.name, message + ", and it is within budget" * bool(self.budget) + ".")
 
     def _attempt(self, kernel: Any, case: dict[str, int], is_last: bool) -> Result:
         given = call(self.inputs, case | {"rng": np.random.default_rng([*case.values()])})
+        if not isinstance(given, Mapping):
+            raise LaunchError('inputs must name the arguments, as in {"a": a, "b": b}')
         copies = {name: np.copy(v) if isinstance(v, np.ndarray) else v for name, v in given.items()}
         wanted = call(self.reference, case | copies)
         if not isinstance(wanted, Mapping) or not wanted:
@@ -79,6 +82,8 @@ class Exercise:
                     launch = call(self.launch, case | {"kernel": kernel})
                 else:
                     launch = kernel.over(tuple(case.values()) or 1)
+                if not isinstance(launch, Launch):
+                    raise TypeError("launch must give one, as in lambda kernel, n: kernel[1, n]")
                 arguments = _arguments(launch.kernel, case, given, wanted)
                 limits = {name: call(limit, case) for name, limit in self.budget.items() if is_last}
                 return self._judge(launch, arguments, wanted, limits)

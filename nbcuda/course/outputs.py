@@ -23,9 +23,11 @@ def compare(
     if got.size != wanted.size:
         raise ValueError(f"the reference gives {wanted.size} values for `{name}`, not {got.size}")
     wanted = wanted.reshape(got.shape)
-    if not (is_wrong := ~close(got, wanted, tolerance)).any():
+    is_marked = (as_bytes(got).reshape(*got.shape, got.itemsize) == _MARK).all(axis=-1)
+    # NumPy would take the mark for true.
+    is_wrong = ~close(got, wanted, tolerance) | (is_marked & (got.dtype == np.bool_))
+    if not is_wrong.any():
         return None
-    is_marked = (as_bytes(got).reshape(*got.shape, -1) == _MARK).all(axis=-1)
     return Difference(name, got, wanted, is_wrong, is_wrong & is_marked)
 
 
@@ -49,4 +51,6 @@ def describe(found: Difference, tolerance: float | None) -> str:
 
 
 def _spell(value: Any) -> str:
-    return f"{value:.7g}" if isinstance(value, np.floating) else str(value)
+    if not isinstance(value, np.floating):
+        return str(value)
+    return f"{value:.16g}" if float(value).is_integer() and abs(value) < 1e15 else f"{value:.7g}"

@@ -14,22 +14,24 @@ from nbcuda.diagnostics import CompileError
 from nbcuda.engine.watchdogs import time_limit, watched
 from nbcuda.kernels import Module
 from nbcuda.programs import run
+from nbcuda.tuning.space import several
 
 _NUMBER = re.compile(r"-?(?:\d+\.?\d*(?:e[-+]?\d+)?|\bnan\b|\binf\b)", re.IGNORECASE)
+_OF_PRINTED_FLOATS = 1e-4
 
 
 @dataclass(frozen=True, eq=False)
 class ProgramExercise:
     """The program gets a size as its argument. `reference` gives the numbers of its last line.
 
-    It must also free its memory, and leave the sanitizer nothing to say.
+    It must also free its memory, and get no error or warning, but for unused variables.
     """
 
     name: str
     reference: Callable[[int], Any]
     sizes: Sequence[int] = (10, 1, 257, 1000)
     hints: Sequence[str] = ()
-    tolerance: float = 1e-4
+    tolerance: float | None = None
     timeout: float = 30
 
     def check(self, program: Module) -> Result:
@@ -39,12 +41,12 @@ class ProgramExercise:
             return Result(self.name, message, "launch")
         if program.staleness.reason:
             return Result(self.name, f"It is out of date: {program.staleness.reason}.", "launch")
-        for size in self.sizes:
+        for size in several(self.sizes, "sizes"):
             if not (result := self._attempt(program, size)):
                 message = f"With the argument {size}, {result.message}"
-                return replace(result, message=message, hints=tuple(self.hints))
-        message = f"It is right at {len(self.sizes)} sizes, and the sanitizer finds no bug."
-        return Result(self.name, message)
+                hints = (self.hints,) if isinstance(self.hints, str) else tuple(self.hints)
+                return replace(result, message=message, hints=hints)
+        return Result(self.name, "It is right at each size, and the sanitizer finds no bug.")
 
     def _attempt(self, program: Module, size: int) -> Result:
         job = program.image.job
@@ -56,7 +58,7 @@ class ProgramExercise:
             return Result(self.name, f"{error}.", "timeout")
         except CompileError as error:
             return Result(self.name, f"it is not a whole program.\n{error}", "launch")
-        if found := [d for d in ended.diagnostics if d.severity != "note"]:
+        if found := [d for d in ended.diagnostics if d.severity != "note" and d.code != "unused"]:
             named = (replace(d, file=job.source.name) if d.file else d for d in found)
             return Result(self.name, "it has a bug.", "bug", report=Report(tuple(named)))
         if ended.returncode:
@@ -66,7 +68,9 @@ class ProgramExercise:
         if got.size != wanted.size:
             message = f"its last line has {got.size} numbers, but should have {wanted.size}."
             return Result(self.name, message, "output")
-        if wrong := outputs.compare("printed", got, wanted, self.tolerance):
-            message = outputs.describe(wrong, self.tolerance)
+        usual = _OF_PRINTED_FLOATS if wanted.dtype.kind == "f" else 0
+        tolerance = usual if self.tolerance is None else self.tolerance
+        if wrong := outputs.compare("printed", got, wanted, tolerance):
+            message = outputs.describe(wrong, tolerance)
             return Result(self.name, message, "output", difference=wrong)
         return Result(self.name, "")

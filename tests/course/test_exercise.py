@@ -75,6 +75,23 @@ def test_a_lecturers_mistakes_are_raised():
         Exercise("e", lambda width, height: {}, dict, sizes=[8])
     with pytest.raises(nbcuda.LaunchError, match="must name its outputs"):
         Exercise("e", lambda n: {}, lambda n: np.zeros(n)).check(kernel("__global__ void k() {}"))
+    with pytest.raises(nbcuda.LaunchError, match="inputs must name"):
+        Exercise("e", lambda n: (n,), dict, sizes=100).check(kernel("__global__ void k() {}"))
+
+
+def test_an_unwritten_bool_is_not_true():
+    exercise = Exercise("e", lambda n: {}, lambda n: {"out": np.ones(n, bool)})
+    assert (
+        "nothing was written" in exercise.check(kernel("__global__ void k(bool* out) {}")).message
+    )
+
+
+def test_a_programs_integers_must_be_exact():
+    module = nbcuda.compile('#include <cstdio>\nint main() { int unused; puts("123456789"); }')
+    assert ProgramExercise("e", lambda n: n, sizes=123456789).check(module)
+    assert ProgramExercise("e", float, sizes=123456788).check(module)
+    result = ProgramExercise("e", lambda n: n, sizes=123456788).check(module)
+    assert "is 123456789, but should be 123456788" in result.message
 
 
 def test_an_endless_program_is_stopped():
