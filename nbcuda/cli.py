@@ -104,6 +104,8 @@ def run(
     def report(diagnostic: Diagnostic) -> None:
         print(diagnostic, end="\n\n", file=sys.stderr, flush=True)
 
+    if stray := next((file for file in files[1:] if not file.exists()), None):
+        raise nbcuda.Error(f"there is no file {stray}; a program's arguments go after `--`")
     if len({file.name for file in files}) < len(files):
         raise nbcuda.Error("two of the files have the same name")
     folders = list(dict.fromkeys(file.absolute().parent for file in files))

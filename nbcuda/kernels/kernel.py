@@ -6,7 +6,7 @@ import sys
 import warnings
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from nbcuda import ast
 from nbcuda.analysis import Occupancy, occupancy
@@ -116,6 +116,12 @@ class Kernel:
 
     def __call__(self, *args: Any, **keywords: Any) -> NoReturn:
         raise LaunchError(f"a kernel needs a grid and a block: {self.name}[grid, block](...)")
+
+    if not TYPE_CHECKING:  # or mypy would allow any attribute
+
+        def __getattr__(self, name: str) -> NoReturn:
+            hint = f"; a launch has: kernel[grid, block].{name}" * hasattr(Launch, name)
+            raise AttributeError(f"a kernel has no {name!r}{hint}")
 
     def over(self, size: ShapeLike, block: ShapeLike | None = None, shared: int = 0) -> Launch:
         """A launch with a thread for each of `size` elements, x first. The grid is rounded up."""

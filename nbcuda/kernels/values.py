@@ -86,6 +86,8 @@ class Packed:
             dtype = dtype_of(element)
             numeric = dtype is not None and not dtype.base.names and isinstance(value, list | tuple)
             hint = f"; use np.array(..., {spell(dtype.base)})" if dtype and numeric else ""
+            if isinstance(element, ast.PointerType):
+                hint = f"; declare it `{element}`, and pass one flat array"
             if isinstance(value, str | bytes) and _is_character(element):
                 hint = '; use np.frombuffer(b"text\\0", np.uint8)'
             raise _wrong(what, "an array or None", value, hint)

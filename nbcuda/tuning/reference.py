@@ -8,6 +8,7 @@ import itertools
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
+from nbcuda.analysis.reports import Report
 from nbcuda.diagnostics import Error, LaunchError
 from nbcuda.hardware import Block, Grid
 from nbcuda.kernels.kernel import DEFAULT_BLOCKS
@@ -86,8 +87,25 @@ def _suits_any_block(bench: Bench, setting: Setting) -> bool:
 
 
 def _is_sound(bench: Bench, setting: Setting) -> bool:
-    """Whether the sanitizer passes one block."""
+    report = _sanitized(bench, setting)
+    return report is not None and report.ok
+
+
+def _sanitized(bench: Bench, setting: Setting) -> Report | None:
+    """Of one block. None if the sanitizer cannot run it."""
     try:
-        return replace(bench.launch(setting), grid=Grid(1)).sanitize(*bench.args(setting)).ok
+        return replace(bench.launch(setting), grid=Grid(1)).sanitize(*bench.args(setting))
     except Error:
-        return False
+        return None
+
+
+def doubt(bench: Bench, setting: Setting) -> str | None:
+    """Why the trials that differ from this reference may be the right ones."""
+    report = _sanitized(bench, setting)
+    bugs = (d for d in (report.diagnostics if report else ()) if d.severity == "error")
+    if bug := next(bugs, None):
+        return (
+            f"outputs differ, and {setting.spell(bench.name)}, which they were compared with, has "
+            f"a bug. So the best trial may be wrong: mend that, or pass expected=\n\n{bug}"
+        )
+    return None

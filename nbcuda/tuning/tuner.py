@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -49,6 +50,8 @@ def tune(
     """
     choices, derived = split_defines(defines)
     first = first_variant(kernel, choices)
+    if "block" in keywords and all(param.name != "block" for param in first.signature.params):
+        raise LaunchError("tune takes blocks=, a list of those to try")
     args = first.signature.positional(args, keywords)
     target = None if gpu is None else find_gpu(gpu)
     problem = Problem.of(kernel, first, args, expected, tolerance, timeout)
@@ -71,11 +74,16 @@ def tune(
     saved = None if results is None else Results(Path(results).expanduser(), problem)
     done = _resumed(saved.reusable if saved else [], settings, bench, executor)
     if len(done) < min(budget or len(settings), len(settings)):
-        _find_reference(bench, space, settings, budget)
+        right = None if expected is not None else _find_reference(bench, space, settings, budget)
+        if right:
+            bench.problem = replace(bench.problem, reference=lambda _: right)
         for trial in _search(bench, settings, list(done.values()), budget, executor):
             done[trial.setting.key] = trial
             if saved:
                 saved.add(trial)
+        differs = any(trial.failure == "correctness" for trial in done.values())
+        if differs and right and (doubt := reference.doubt(bench, right)):
+            warnings.warn(doubt, stacklevel=2)
     return Tuning([done[setting.key] for setting in settings if setting.key in done])
 
 
@@ -91,14 +99,10 @@ def _resumed(
 
 def _find_reference(
     bench: Bench, space: Space, settings: Sequence[Setting], budget: int | None
-) -> None:
-    if bench.problem.expected is None:
-        groups = (list(group) for _, group in itertools.groupby(settings, lambda s: s.defines))
-        own = reference.as_compiled(bench, space)
-        if found := reference.choose(
-            bench, itertools.chain([own], itertools.islice(groups, budget))
-        ):
-            bench.problem = replace(bench.problem, reference=lambda _: found)
+) -> Setting | None:
+    groups = (list(group) for _, group in itertools.groupby(settings, lambda s: s.defines))
+    own = reference.as_compiled(bench, space)
+    return reference.choose(bench, itertools.chain([own], itertools.islice(groups, budget)))
 
 
 def _search(

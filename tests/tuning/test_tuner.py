@@ -33,6 +33,18 @@ def test_estimates_rank_and_each_failure_keeps_its_reason():
     assert table.seconds.idxmin() == 4
 
 
+def test_a_reference_with_a_race_is_doubted():
+    source = """#define SHIFT 32
+    __global__ void k(int* x) { x[threadIdx.x] = x[threadIdx.x ^ SHIFT]; }"""
+    kernel, x = nbcuda.compile(source)["k"], np.arange(64, dtype=np.int32)
+    with pytest.warns(UserWarning, match=r"best trial may be wrong(.|\n)*error\[race\]"):
+        nbcuda.tune(kernel, x, size=64, blocks=[64], defines={"SHIFT": [32, 0]})
+    with pytest.raises(nbcuda.LaunchError, match="takes blocks="):
+        nbcuda.tune(kernel, x, size=64, block=64)
+    with pytest.raises(AttributeError, match=r"kernel\[grid, block\].sanitize"):
+        kernel.sanitize(x)
+
+
 def test_ties_go_to_the_first_given():
     for values in ([64, 128], [128, 64]):
         tuning = tune(blocks=[256], defines={"BLOCK": values}, gpu="T4")
