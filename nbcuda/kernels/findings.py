@@ -66,6 +66,9 @@ class Explainer:
             case Kind.UNINITIALIZED:  # libraries read spare elements on purpose
                 is_reserved = self.witness.array(found, found.samples[0]).name.startswith("%")
                 return is_own or (Flag.ATOMIC in found.later.flags and not is_reserved)
+            case Kind.RACE if not any(map(self.witness.blamed, (found.later, found.earlier))):
+                # A library's own kernel may signal through a volatile word, as CUB's sort does.
+                return Flag.VOLATILE not in found.later.flags & found.earlier.flags
             case Kind.SAME_VALUE:
                 return is_own
             case Kind.MISSED_BARRIER | Kind.ABSENT:
@@ -154,7 +157,7 @@ class Explainer:
             case Kind.RACE:
                 return (
                     f"{who} {verb(found.later)} {element}, which {other} {verb(found.earlier)} "
-                    f"on line {line}, and nothing orders the two",
+                    f"{f'on line {line}' if line else 'in a library'}, and nothing orders the two",
                     self._remedy(found),
                 )
             case Kind.SAME_VALUE:
@@ -226,7 +229,10 @@ class Explainer:
         loops = (node for node in ast.walk(self.scene.tree) if isinstance(node, _LOOPS))
         is_in_loop = any(_covers(loop, first, second) for loop in loops)
         if first == second:
-            help = "use an atomic, or split the statement: read, call `__syncthreads()`, then write"
+            help = (
+                "if threads add to one element, use an atomic; "
+                "if not, split the statement: read, call `__syncthreads()`, then write"
+            )
             return help + "; each round of a loop needs one before the next" * is_in_loop
         help = f"add `__syncthreads()` between lines {first} and {second}"
         if is_in_loop and self._has_barrier(first, second):

@@ -19,20 +19,13 @@ from nbcuda.kernels.folded import folded_bugs
 from nbcuda.kernels.rehearsal import rebuilt, rehearse
 from nbcuda.kernels.unwritten import unwritten
 from nbcuda.kernels.witness import Witness
-from nbcuda.toolchain import Job
+from nbcuda.toolchain.debug import unoptimised
 
 if TYPE_CHECKING:
     from nbcuda.kernels.launch import Launch
 
 _LEAST_SHADOW = 3  # times the data, if it is only read or only written
 _one_at_a_time = threading.Lock()
-
-
-def unoptimised(job: Job) -> Job:
-    """The optimiser erases many bugs, along with the code that has them."""
-    dropped = ("-lineinfo", "--generate-line-info", "-G", "--device-debug", "-dopt", "--dopt")
-    options = (option for option in job.flags.options if option[0] not in dropped)
-    return replace(job, flags=replace(job.flags, options=(*options, ("-G", None))))
 
 
 def probed(image: Image, gpu: Gpu = abi.GPU) -> Code:

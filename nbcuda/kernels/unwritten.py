@@ -23,7 +23,10 @@ def unwritten(array: Array, scene: Scene) -> Iterator[Diagnostic]:
     if touched.all() or not done:
         return
     width, height = scene.grid.x * scene.block.x, scene.grid.y * scene.block.y
-    if threads < whole and done >= threads // 2:
+    # A scatter, a stencil's inside and a loop in each thread all look otherwise.
+    is_from_an_end = written[0] if height > 1 else written[:done].all() or written[-done:].all()
+    is_by_threads = threads // 2 <= done <= threads or done % threads == 0
+    if threads < whole and is_from_an_end and is_by_threads:
         help = f"the launch has {threads:,} threads; round the grid up, as in (n + 31) // 32"
         if height > 1 and width != height:
             help += (

@@ -13,10 +13,10 @@ from nbcuda.frontend.text import has_main
 from nbcuda.hardware import Gpu, find_gpu
 from nbcuda.kernels import Module
 from nbcuda.kernels.compiler import job_for
-from nbcuda.kernels.sanitizing import unoptimised
 from nbcuda.programs import libraries
 from nbcuda.programs.linking import link
 from nbcuda.toolchain import Arch
+from nbcuda.toolchain.debug import unoptimised
 
 _SOURCES = (".cu", ".c", ".cc", ".cpp", ".cxx")
 SUFFIXES = (*_SOURCES, ".h", ".cuh", ".hpp")

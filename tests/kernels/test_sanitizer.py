@@ -57,6 +57,8 @@ BUGS = [
     ("race", LOCK % (FENCE, "@"), "__threadfence_block();", FENCE),
     ("race", "volatile int* flag = g; if (i == 70) { *x = 5; @ *flag = 1; } if (!i) { while (!*flag) {} x[1] = *x; }", "", FENCE),
     ("race", f"__shared__ bool last; x[i] = 1; @ {SYNC} if (!t) last = atomicAdd(g, 1) == 1; {SYNC} if (last) x[128 + t] = x[t] + x[64 + t];", "", FENCE),
+    ("race", f"if (!t) {{ x[b] = 1; {FENCE} if (atomicInc((unsigned*)g, 2) == @) *g = 0; }}", "0", "1"),
+    ("race", f"if (!t) {{ {FENCE} @ if (atomicAdd(g, 1) == 1) x[9] = x[0] + x[1]; }}", "x[b] = 1;", f"x[b] = 1; {FENCE}"),
     ("race", "cuda::atomic_ref<int, cuda::thread_scope_device> f(*g); if (i == 70) *x = 5, f.store(1, cuda::memory_order_@); if (!i) { while (!f.load(cuda::memory_order_acquire)) {} x[1] = *x; }", "relaxed", "release"),
     ("race", 'if (t < 32) { @ } else { asm volatile("bar.sync 1, 64;"); x[i] = s[t - 32]; }', f"{ARRIVE} s[t] = 1;", f"s[t] = 1; {ARRIVE}"),
     ("uninitialized", f"if (t < @) s[t] = t; {SYNC} x[i] = s[63 - t];", "60", "64"),
@@ -65,6 +67,8 @@ BUGS = [
     ("uninitialized", "int a[4]; for (int k = 0; k < @; k++) a[k] = k; x[i] = a[t % 4];", "3", "4"),
     ("uninitialized", "int a[8] @; a[t % 8] += 1; x[i] = a[t % 8];", "", "= {}"),
     ("uninitialized", "__shared__ Padded p[64]; Padded own; own.tag = 1; own.value = 2; @ x[i] = p[t].value;", "", "p[t] = own;"),
+    ("uninitialized", f"struct Best {{ double v; int at; }}; __shared__ Best p[128]; p[t].v = 1; p[t].at = t; {SYNC} @;", "x[i] = p[64 + t].at", "p[64 + t] = p[63 - t]"),
+    ("uninitialized", "int v @; x[i] = __dp4a(v, t, 0) + __dp2a_hi(1u, 2u, 3u);", "", "= b"),
     ("barrier-divergence", f"if (@ < 1) {SYNC}", "t / 40", "b"),
     ("barrier-divergence", f"if (@) {{ x[i] = 1; {SYNC} }} else {{ x[i] = 2; {SYNC} }}", "t < 32", "b"),
     ("barrier-divergence", f"for (int k = 0; k <= @; k++) {SYNC}", "t % 3", "b"),
@@ -162,6 +166,35 @@ def test_elements_that_no_thread_wrote(grid, block, words):
     report = kernel(source)[grid, block].sanitize(np.zeros((rows, 70), np.int32))
     assert report.ok
     assert words in str(report) if words else not report.diagnostics
+
+
+@pytest.mark.parametrize("index", ["t * 7 % 100", "t + 1"])
+def test_elements_that_are_skipped_on_purpose(index):
+    source = f"__global__ void k(int* out) {{ int t = threadIdx.x; out[{index}] = 1; }}"
+    assert not kernel(source)[1, 64].sanitize(np.zeros(100, np.int32)).diagnostics
+
+
+@pytest.mark.parametrize(("qualifier", "is_race"), [("volatile", False), ("", True)])
+def test_a_librarys_own_kernel_may_race_on_a_volatile_word(qualifier, is_race):
+    source = f'#line 1 "library.h"\n__global__ void k({qualifier} int* x) {{ *x = blockIdx.x; }}'
+    report = kernel(source)[2, 1].sanitize(np.zeros(1, np.int32))
+    assert ("writes in a library" in str(report), report.ok) == (is_race, not is_race)
+
+
+def test_dot_products_are_the_same_unoptimised():
+    calls = [
+        f"(int)__{name}(({type})0x80ff0201, ({type})0xfe030405, ({type})7)"
+        for name in ("dp4a", "dp2a_lo", "dp2a_hi")
+        for type in ("int", "unsigned")
+    ]
+    halves, signed = np.array([0x80FF0201, 0xFE030405], "u4"), "iu"
+    wanted = [
+        7 + halves[:1].view(f"{sign}{size}").astype(int) @ halves[1:].view(f"{sign}1")[part]
+        for size, part in ((1, slice(4)), (2, slice(2)), (2, slice(2, 4)))
+        for sign in signed
+    ]
+    body = "".join(f"assert({call} == {n});" for call, n in zip(calls, wanted, strict=True))
+    assert kernel(f"#include <cassert>\n__global__ void k() {{ {body} }}")[1, 1].sanitize().ok
 
 
 def test_a_local_array_has_its_name_and_shape():

@@ -5,7 +5,7 @@ from collections import Counter
 from nbcuda.engine.divergence import dependents
 from nbcuda.engine.flow import BasicBlock, loop_of
 from nbcuda.engine.layout import call_variables
-from nbcuda.engine.ptx import Address, Instruction, Operand, Register, Symbol, items_of
+from nbcuda.engine.ptx import Address, Immediate, Instruction, Operand, Register, Symbol, items_of
 
 
 def unused(instructions: list[Instruction]) -> set[Instruction]:
@@ -46,9 +46,13 @@ def parts_of_copies(instructions: list[Instruction]) -> set[Instruction]:
         for register in i.reads
         if i.opcode != "st" or register not in items_of(i.operands[1])
     }
+    stepped: dict[Operand, Operand] = {}  # from an object's address to that of a later member
+    for i in instructions:
+        if i.opcode == "add" and isinstance(i.operands[2], Immediate):
+            stepped[i.operands[0]] = stepped.get(i.operands[1], i.operands[1])
 
     def source(i: Instruction) -> object:
-        base = next(x.base for x in i.operands if isinstance(x, Address))
+        base = next(stepped.get(x.base, x.base) for x in i.operands if isinstance(x, Address))
         return i.origins, base.variable if isinstance(base, Symbol) else base
 
     moved = [i for i in instructions if i.opcode == "ld" and used.isdisjoint(i.writes)]

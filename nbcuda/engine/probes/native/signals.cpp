@@ -28,8 +28,15 @@ void communicate(const Touch& touch, Channel& channel, bool takes_lock) {
     channel.is_lock = true, thread.lock = 0;
     if (thread.has_used_lock) scope = std::min(scope, thread.lock_fence);
   }
-  const Past* far = join(thread.released.far, touch.state.order.released);
-  if (const Past* near = join(thread.released.near, far); near && scope >= BlockScope)
+  Scoped released = thread.released;
+  if (touch.flags & Atomic && thread.just_fenced) {  // whoever reads its value comes after it too
+    u32 number = touch.party.thread;
+    const Past* own = &pasts.emplace_back(
+        Past{number / WARP_SIZE, 1u << number % WARP_SIZE, now + 1, 0, {}, {released.near}});
+    released = {own, released.far == released.near ? own : released.far};
+  }
+  const Past* far = join(released.far, touch.state.order.released);
+  if (const Past* near = join(released.near, far); near && scope >= BlockScope)
     channel.near[block] = join(channel.near[block], near);
   if (scope == DeviceScope) channel.far = join(channel.far, far);
 }

@@ -1,0 +1,32 @@
+"""A job's `-G` build."""
+
+import re
+from dataclasses import replace
+
+from nbcuda.toolchain.build import Job
+
+_DROPPED = ("-lineinfo", "--generate-line-info", "-G", "--device-debug", "-dopt", "--dopt")
+# nvcc 13.5 cannot compile its built-ins for __dp4a and __dp2a with -G, so these take their place.
+_DOTS_FILE = "nbcuda_dots.h"
+_DOTS = {
+    f"__nv_i{opcode.replace('.', '_')}_{sign}_{sign}_impl": (type, f"{opcode}.{sign}32.{sign}32")
+    for opcode in ("dp4a", "dp2a.lo", "dp2a.hi")
+    for sign, type in (("s", "int"), ("u", "unsigned"))
+}
+_DOT = """extern "C" inline __device__ {1} nbcuda{0}({1} a, {1} b, {1} c) {{
+  asm("{2} %0, %1, %2, %0;" : "+r"(c) : "r"(a), "r"(b));
+  return c;
+}}
+"""
+
+
+def unoptimised(job: Job) -> Job:
+    """The optimiser erases many bugs, along with the code that has them."""
+    source, headers = job.source, job.source.headers
+    options = [*(option for option in job.flags.options if option[0] not in _DROPPED), ("-G", None)]
+    has_dots = re.search("__dp[24]a", "".join([source.text, *headers.values()]))
+    if has_dots and _DOTS_FILE not in headers:
+        text = "".join(_DOT.format(name, *parts) for name, parts in _DOTS.items())
+        source = replace(source, headers={**headers, _DOTS_FILE: text})
+        options += [("-include", _DOTS_FILE), *(("-D", f"{name}=nbcuda{name}") for name in _DOTS)]
+    return replace(job, source=source, flags=replace(job.flags, options=tuple(options)))
