@@ -16,7 +16,7 @@ from pycuda import driver
 
 from nbcuda.devices.accidents import Accident
 from nbcuda.devices.cubins import Cubin
-from nbcuda.devices.driver import call, explain, library
+from nbcuda.devices.driver import call, explain, library, wait_for
 from nbcuda.devices.protocol import Bytes
 from nbcuda.diagnostics import DeviceError, LaunchError, OutOfMemoryError
 from nbcuda.engine.abi import OUTPUT_LIMIT
@@ -47,7 +47,7 @@ class Context:
             ) from None
         # Destroyed at exit, PyCUDA's objects complain of another thread, or of a dead context.
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(self))
-        self._push, self._lock = self._context.push, threading.RLock()
+        self._lock = threading.RLock()
         self.handle = int(self._context.handle)
         self._held: dict[int, Any] = {}  # memory by its address, and cubins by small numbers
         self._keys = itertools.count(1)
@@ -72,6 +72,12 @@ class Context:
             except driver.Error:
                 self._drop()
 
+    def _push(self) -> None:
+        try:
+            self._context.push()
+        except driver.Error as error:  # it first pops the user's context, which can report a fault
+            raise self._failure(error, is_refusal=True) from None
+
     def _drop(self) -> None:
         """A pop can report a fault too. PyCUDA then keeps the context until it is detached."""
         with contextlib.suppress(driver.Error):
@@ -80,7 +86,7 @@ class Context:
 
     def _failure(self, error: Exception, *, is_refusal: bool = False) -> Exception:
         """Any call can report an earlier kernel's fault. Only such an error stays."""
-        if (status := library().cuCtxSynchronize()) in _CAPTURE_ERRORS:
+        if (status := wait_for(self.handle)) in _CAPTURE_ERRORS:
             return LaunchError("nbcuda cannot be used while a CUDA graph is being captured")
         if status:
             return Accident(explain(status), is_refusal)
@@ -239,11 +245,8 @@ class Context:
     def await_other(self, context: int, stream: int | None) -> None:
         """Waits for another library's stream. In a context of its own, it waits for all."""
         if context and context != self.handle:
-            call("cuCtxPushCurrent_v2", c_void_p(context))
-            try:
-                call("cuCtxSynchronize")
-            finally:
-                call("cuCtxPopCurrent_v2", ctypes.byref(c_void_p()))
+            if status := wait_for(context):
+                raise DeviceError(f"the array's own context has failed: {explain(status)}")
         elif stream is not None:
             self.synchronize(stream)
 

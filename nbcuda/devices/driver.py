@@ -46,6 +46,17 @@ def call(function: str, *arguments: object) -> None:
         raise DeviceError(f"{function} failed: {explain(status)}")
 
 
+def wait_for(context: int) -> int:
+    """Waits for all of a context's work, whichever is current, and gives the status."""
+    cuda = library()
+    if not (status := cuda.cuCtxPushCurrent_v2(ctypes.c_void_p(context))):
+        try:
+            status = cuda.cuCtxSynchronize()
+        finally:
+            cuda.cuCtxPopCurrent_v2(ctypes.byref(ctypes.c_void_p()))
+    return int(status)
+
+
 def find_driver() -> Driver | None:
     """It makes no context."""
     try:

@@ -1,5 +1,6 @@
 """Lessons and widgets in real JupyterLab. Screenshots go to build/screenshots."""
 
+import contextlib
 import json
 import os
 import re
@@ -128,7 +129,9 @@ def lab(chromium, tmp_path_factory):
         yield run_all
     finally:
         server.terminate()
-        server.wait()
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            server.wait(15)
+        server.kill()  # now and then, one of its threads keeps it from ending
 
 
 def drag(page, slider, distance):
