@@ -47,7 +47,8 @@ class Context:
             ) from None
         # Destroyed at exit, PyCUDA's objects complain of another thread, or of a dead context.
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(self))
-        self._lock = threading.RLock()
+        # Not a Python function, which an interrupt could stop before it has pushed.
+        self._push, self._lock = self._context.push, threading.RLock()
         self.handle = int(self._context.handle)
         self._held: dict[int, Any] = {}  # memory by its address, and cubins by small numbers
         self._keys = itertools.count(1)
@@ -72,12 +73,6 @@ class Context:
             except driver.Error:
                 self._drop()
 
-    def _push(self) -> None:
-        try:
-            self._context.push()
-        except driver.Error as error:  # it first pops the user's context, which can report a fault
-            raise self._failure(error, is_refusal=True) from None
-
     def _drop(self) -> None:
         """A pop can report a fault too. PyCUDA then keeps the context until it is detached."""
         with contextlib.suppress(driver.Error):
@@ -89,7 +84,9 @@ class Context:
         if (status := wait_for(self.handle)) in _CAPTURE_ERRORS:
             return LaunchError("nbcuda cannot be used while a CUDA graph is being captured")
         if status:
-            return Accident(explain(status), is_refusal)
+            # A push first pops the user's own context, so it too can report an earlier fault.
+            is_of_push = str(error).startswith(("cuCtxPop", "cuCtxPush"))
+            return Accident(explain(status), is_refusal or is_of_push)
         if isinstance(error, driver.MemoryError):
             free, total = (f"{size / 2**20:,.0f} MiB" for size in driver.mem_get_info())
             return OutOfMemoryError(f"only {free} of its {total} are free")
