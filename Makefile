@@ -31,7 +31,8 @@ test-browser: $(VENV)/.dev
 	$(PYTEST) -m browser
 
 test-all: test test-driver test-browser
-	$(PYTEST) -m install
+	$(PYTEST) -m slow --stand-in
+	$(PYTEST) -m 'slow or install'
 
 bench: $(VENV)/.bench $(POCL)
 	OCL_ICD_VENDORS=$(POCL)/etc/OpenCL/vendors $(BIN)/python benchmarks/throughput.py

@@ -59,7 +59,9 @@ def test_importing_loads_no_compiler():
     assert not loaded & {"clang", "llvmlite", "pycuda", "matplotlib", "IPython", "ipywidgets"}
 
 
-@pytest.mark.parametrize("level", [Isa.SSE, Isa.AVX2], ids=lambda level: level.name)
+@pytest.mark.parametrize(
+    "level", [pytest.param(Isa.SSE, marks=pytest.mark.slow), Isa.AVX2], ids=lambda level: level.name
+)
 def test_older_processors(level):
     """The tests of what is lowered differently for them."""
     if list(Isa).index(level) >= list(Isa).index(isa()):

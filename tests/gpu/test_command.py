@@ -6,6 +6,7 @@ import pytest
 from tests.support import ROOT
 
 
+@pytest.mark.slow
 @pytest.mark.stand_in
 def test_the_checks_for_hardware_run_on_the_stand_in():
     command = [sys.executable, "-m", "tests.gpu", "--stand-in", "--skip", "suite"]

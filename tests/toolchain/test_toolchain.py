@@ -69,6 +69,7 @@ def test_the_cache_notices_headers(device, tmp_path, monkeypatch, folder):
         result(source, **options)
 
 
+@pytest.mark.slow
 def test_two_processes_share_a_cold_cache_and_mend_a_damaged_one(tmp_path):
     code = "from tests.toolchain.test_toolchain import result; print(result(flags='-DN=5'))"
     environment = os.environ | {"NBCUDA_CACHE": str(tmp_path)}
