@@ -9,6 +9,7 @@ from nbcuda.analysis.observation import Observation, Space, Traffic
 from nbcuda.diagnostics import Diagnostic
 from nbcuda.engine.counters import EXECUTIONS, LANES
 from nbcuda.engine.counters.plan import Operation
+from nbcuda.engine.ptx import Instruction
 from nbcuda.hardware import WARP_SIZE, Gpu, Resources
 
 _MOST, _LEAST_SHARE = 3, 0.02
@@ -175,14 +176,16 @@ def _about_instructions(seen: Observation, shares: dict[str, float]) -> Iterator
             line, cost = seen.lines[i], seen.cost(i)
             total += (slots := cost.slots * counters[EXECUTIONS])
             unused = 1 - counters[LANES] / counters[EXECUTIONS] / full
-            sparse[line] += slots * (unused > 0.25)
-            idle[line] += slots * (unused > 0.25) * unused
+            if unused > 0.25 and not _is_of_a_barrier(i, seen):
+                sparse[line] += slots
+                idle[line] += slots * unused
             dividing[line] += slots * (i.opcode in ("div", "rem") and cost.kind == "integer")
             doubles[line] += slots * (cost.pipe == "FP64")
     if not total:
         return
-    issue, line = max(shares["issue"], shares["latency"]), max(idle, key=idle.__getitem__)
-    if idle[line]:
+    issue = max(shares["issue"], shares["latency"])
+    if idle:
+        line = max(idle, key=idle.__getitem__)
         message = (
             f"runs with {full * (1 - idle[line] / sparse[line]):.0f} of a warp's 32 lanes active"
         )
@@ -200,6 +203,12 @@ def _about_instructions(seen: Observation, shares: dict[str, float]) -> Iterator
             "computes in double precision",
             help,
         )
+
+
+def _is_of_a_barrier(i: Instruction, seen: Observation) -> bool:
+    """In `grid.sync()`, one thread waits for each block, and the user cannot change that."""
+    files = (seen.plan.module.files.get(origin.file, "") for origin in i.origins)
+    return any(file.endswith("cooperative_groups/details/sync.h") for file in files)
 
 
 def _about_the_launch(

@@ -1,5 +1,6 @@
 """clang's errors, and those of its warnings that matter to a kernel, as diagnostics."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -27,6 +28,9 @@ def clang_messages(unit: Any, source: Source) -> Iterator[Diagnostic]:
 def _is_false_alarm(found: Any, source: Source) -> bool:
     if found.option == "-Wparentheses" and "assignment" not in found.spelling:
         return True
+    if found.option == "-Wempty-body":  # a loop whose condition calls a function may be polling
+        line = source.line(found.location.line, _file(found.location))
+        return bool(found.location.is_in_system_header or re.search(r"while\s*\([^;]*\w\(", line))
     uses = [note.location for note in list(found.children)[:1]]
     # One lane may set a variable, and a shuffle hand it to the others.
     is_shuffled = any("shfl" in source.line(use.line, _file(use)) for use in uses)

@@ -232,3 +232,13 @@ def test_a_program_has_a_profile_for_each_different_launch():
     result = nbcuda.run(source, profile=True, gpu="L4")
     assert [p.lines[2].metrics["global_load_sectors"] for p in result.profiles] == [32, 2]
     assert (result.stdout, result.profiles[0].estimate.gpu) == ("4", "L4")
+
+
+def test_a_grids_barrier_is_not_the_users_divergence():
+    source = """#include <cooperative_groups.h>
+    __global__ void k(float* a) {
+      cooperative_groups::this_grid().sync();
+      a[blockIdx.x * 128 + threadIdx.x]++;
+    }"""
+    profile = kernel(source)[80, 128].profile(np.ones(80 * 128, np.float32), gpu="T4")
+    assert "divergence" not in {found.code for found in profile.findings}

@@ -150,3 +150,9 @@ def test_a_wrong_number_of_arguments_is_left_to_the_compilers(line):
     with pytest.raises(nbcuda.CompileError) as caught:
         nbcuda.compile(f"{KERNEL} void f(int n) {{ {line} }}")
     assert caught.value.diagnostics[0].code == "wrong-arguments"
+
+
+@pytest.mark.parametrize(("condition", "codes"), [("cudaStreamQuery(0)", []), ("n", ["no-effect"])])
+def test_a_loop_that_polls_needs_no_body(condition, codes):
+    source = f"void f(int n) {{ while ({condition}); {{ cudaFree(0); }} }}"
+    assert [found.code for found in nbcuda.compile(source).diagnostics] == codes
