@@ -184,7 +184,7 @@ def _about_instructions(seen: Observation, shares: dict[str, float]) -> Iterator
     if not total:
         return
     issue = max(shares["issue"], shares["latency"])
-    if idle:
+    if any(idle.values()):
         line = max(idle, key=idle.__getitem__)
         message = (
             f"runs with {full * (1 - idle[line] / sparse[line]):.0f} of a warp's 32 lanes active"

@@ -242,3 +242,13 @@ def test_a_grids_barrier_is_not_the_users_divergence():
     }"""
     profile = kernel(source)[80, 128].profile(np.ones(80 * 128, np.float32), gpu="T4")
     assert "divergence" not in {found.code for found in profile.findings}
+
+
+def test_a_branch_round_a_free_instruction_is_no_finding():
+    source = """__global__ void k(float* a) {
+      asm("{ .reg .pred p; setp.ne.u32 p, %1, 0; @p bra end; neg.f32 %0, %0; end: }"
+          : "+f"(a[threadIdx.x]) : "r"(threadIdx.x));
+    }"""
+    profile = kernel(source)[1, 32].profile(np.ones(32, np.float32))
+    assert profile.metrics["divergent_branches"] == 1
+    assert "divergence" not in {found.code for found in profile.findings}
