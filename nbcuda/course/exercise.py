@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -62,9 +62,7 @@ class Exercise:
         for case in (cases := self.cases):
             if not (result := self._attempt(kernel, case, is_last=case is cases[-1])):
                 where = ", ".join(f"{name} = {size}" for name, size in case.items())
-                message = f"With {where}, {result.message}" if where else result.message
-                hints = (self.hints,) if isinstance(self.hints, str) else tuple(self.hints)
-                return replace(result, message=message, hints=hints)
+                return result.in_full(where, self.hints)
         message = "It is right at each size, the sanitizer finds no bug"
         return Result(self.name, message + ", and it is within budget" * bool(self.budget) + ".")
 

@@ -43,9 +43,7 @@ class ProgramExercise:
             return Result(self.name, f"It is out of date: {program.staleness.reason}.", "launch")
         for size in several(self.sizes, "sizes"):
             if not (result := self._attempt(program, size)):
-                message = f"With the argument {size}, {result.message}"
-                hints = (self.hints,) if isinstance(self.hints, str) else tuple(self.hints)
-                return replace(result, message=message, hints=hints)
+                return result.in_full(f"the argument {size}", self.hints)
         return Result(self.name, "It is right at each size, and the sanitizer finds no bug.")
 
     def _attempt(self, program: Module, size: int) -> Result:

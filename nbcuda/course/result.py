@@ -1,6 +1,7 @@
 """How an attempt at an exercise went."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from html import escape
 from typing import Any
 
@@ -38,6 +39,13 @@ class Result:
 
     def __bool__(self) -> bool:
         return self.ok
+
+    def in_full(self, case: str, hints: Sequence[str]) -> "Result":
+        """With the case that it failed in, and the exercise's hints. One may be given bare."""
+        message = f"With {case}, {self.message}" if case else self.message
+        return replace(
+            self, message=message, hints=(hints,) if isinstance(hints, str) else (*hints,)
+        )
 
     @property
     def _title(self) -> str:

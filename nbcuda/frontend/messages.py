@@ -26,15 +26,17 @@ def clang_messages(unit: Any, source: Source) -> Iterator[Diagnostic]:
 
 
 def _is_false_alarm(found: Any, source: Source) -> bool:
+    if found.location.is_in_system_header:
+        return True
     if found.option == "-Wparentheses" and "assignment" not in found.spelling:
         return True
     if found.option == "-Wempty-body":  # a loop whose condition calls a function may be polling
         line = source.line(found.location.line, _file(found.location))
-        return bool(found.location.is_in_system_header or re.search(r"while\s*\([^;]*\w\(", line))
+        return bool(re.search(r"while\s*\([^;]*\w\(", line))
     uses = [note.location for note in list(found.children)[:1]]
     # One lane may set a variable, and a shuffle hand it to the others.
     is_shuffled = any("shfl" in source.line(use.line, _file(use)) for use in uses)
-    return found.location.is_in_system_header or ("sometimes" in found.option and is_shuffled)
+    return "sometimes" in found.option and is_shuffled
 
 
 def _file(location: Any) -> str:
