@@ -52,6 +52,7 @@ def _options(job: Job) -> list[str]:
         *("-idirafter", str(_SHIM)),
         *("-Wuninitialized", "-Wno-register", "-Wno-c++11-narrowing", "-fbracket-depth=300"),
         "-fspell-checking",
+        "-fpch-instantiate-templates",  # Otherwise each parse would instantiate them again.
         f"-D__CUDACC_VER_MAJOR__={version.major}",
         f"-D__CUDACC_VER_MINOR__={version.minor}",
     ]
