@@ -15,6 +15,7 @@ from nbcuda.engine.lowering import lower_for
 from nbcuda.engine.lowering.probes import Probes
 from nbcuda.engine.lowering.target import TARGETS
 from nbcuda.engine.passes.block_form import BlockForm
+from nbcuda.engine.passes.control_flow import has_loop
 from nbcuda.engine.runtime import abi, machine
 from nbcuda.hardware import Block, Gpu, Grid
 from nbcuda.toolchain import cache
@@ -39,8 +40,12 @@ class MachineCode:
             # The import is late because a cached kernel needs no LLVM.
             from nbcuda.engine.lowering.codegen import compile_ir
 
-            ir = lower_for(self.module, self.module.functions[symbol], machine.isa(), *variant)
-            return compile_ir(ir, TARGETS[machine.isa()])
+            kernel = self.module.functions[symbol]
+            ir = lower_for(self.module, kernel, machine.isa(), *variant)
+            # A loop with probes spends its time in them, so LLVM's loop passes would gain nothing.
+            is_plain = self.probes == Probes()
+            has_hot_loops = is_plain and any(map(has_loop, self.module.reachable(kernel)))
+            return compile_ir(ir, TARGETS[machine.isa()], has_hot_loops)
 
         entry = cache.entry("kernels", self.text, symbol, variant, machine.isa(), self._version)
         return cache.ensure(entry, make)

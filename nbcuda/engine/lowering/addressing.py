@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from nbcuda.engine.lowering.affine_values import AffineValue
-from nbcuda.engine.lowering.ir import Builder, Value
+from nbcuda.engine.lowering.ir import Value
 from nbcuda.engine.lowering.parts import separate
 from nbcuda.engine.lowering.state import Unsupported, WarpState
 from nbcuda.engine.ptx import Function, Instruction, Operand, Register, Symbol, type_size
@@ -107,16 +107,13 @@ def call_helper_rarely(
     scalars = [first] if base.stride.needs_one_start else base.scalars
     offset, described = ir.constant(access.offset, "i64"), _describe(warp, access, first.bits)
     given = [warp.pointer, offset, warp.mask, described, warp.scratch, *scalars]
-    symbol = f'"{name} {first.kind} {base.stride}"'
-    if symbol not in ir.declarations:
-        inner = Builder(ir.declarations)
-        pointer, *rest = taken = [Value(inner, inner.fresh("%p"), x.kind) for x in given]
-        addresses = inner.buffer(8 * WARP_SIZE)
-        _expand(AffineValue.of(base.stride, rest[4:], base.row), addresses)
-        inner.call(f"nbcuda_{name}", [pointer, addresses, *rest[:4]])
-        inner.emit("ret void")
-        ir.declarations[symbol] = inner.definition("internal void", symbol, taken)
-    ir.call(symbol, given)
+
+    def expand_and_call(pointer: Value, *rest: Value) -> None:
+        addresses = pointer.builder.buffer(8 * WARP_SIZE)
+        _expand(AffineValue.of(base.stride, list(rest[4:]), base.row), addresses)
+        pointer.builder.call(f"nbcuda_{name}", [pointer, addresses, *rest[:4]])
+
+    ir.call_shared(f"{name} {first.kind} {base.stride}", given, expand_and_call)
 
 
 def _describe(warp: WarpState, access: MemoryOperand, address_bits: int) -> Value:

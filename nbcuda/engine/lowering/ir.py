@@ -2,8 +2,11 @@
 
 The IR has typed pointers, so that every llvmlite from 0.44 reads it, and no flags that could make
 poison, so that no kernel has undefined behaviour. Addresses are integers until they are used.
+An expression that has been written already is not written again (local value numbering), since
+LLVM's time grows with the text.
 """
 
+import functools
 import struct
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -13,6 +16,7 @@ from typing import Union
 Term = Union["Value", int, float]
 
 _FLOATS = {"float": 32, "double": 64}
+_UNCHANGED_BY_ZERO = frozenset({"add", "sub", "or", "xor", "shl", "lshr", "ashr"})
 
 
 def spell(kind: str, lanes: int) -> str:
@@ -22,6 +26,13 @@ def spell(kind: str, lanes: int) -> str:
 def _suffix(kind: str, lanes: int) -> str:
     scalar = f"f{_FLOATS[kind]}" if kind in _FLOATS else kind
     return f"v{lanes}{scalar}" if lanes else scalar
+
+
+@functools.lru_cache(1024)
+def _vector_text(numbers: tuple[int, ...], kind: str) -> str:
+    if not any(numbers):
+        return "zeroinitializer"
+    return f"<{', '.join(f'{kind} {number}' for number in numbers)}>"
 
 
 # A frozen value would take three times as long to make.
@@ -56,10 +67,11 @@ class Value:
         return f"{self.type} {self.name}"
 
     def op(self, opcode: str, other: Term) -> "Value":
-        if opcode == "add" and other == 0:
+        is_zero = other.name == "0" if isinstance(other, Value) else other == 0
+        if is_zero and opcode in _UNCHANGED_BY_ZERO:
             return self
         a, b = self.builder.unify(self, other)
-        return self.builder.value(f"{opcode} {a}, {b.name}", a.kind, a.lanes)
+        return self.builder.pure(f"{opcode} {a}, {b.name}", a.kind, a.lanes)
 
     def __add__(self, other: Term) -> "Value":
         return self.op("fadd" if self.is_float else "add", other)
@@ -93,7 +105,7 @@ class Value:
 
     def __neg__(self) -> "Value":
         if self.is_float:
-            return self.builder.value(f"fneg {self}", self.kind, self.lanes)
+            return self.builder.pure(f"fneg {self}", self.kind, self.lanes)
         return self.like(0) - self
 
     def __lt__(self, other: Term) -> "Value":
@@ -108,7 +120,7 @@ class Value:
     def compare(self, relation: str, other: Term) -> "Value":
         a, b = self.builder.unify(self, other)
         opcode = "fcmp" if self.is_float else "icmp"
-        return self.builder.value(f"{opcode} {relation} {a}, {b.name}", "i1", a.lanes)
+        return self.builder.pure(f"{opcode} {relation} {a}, {b.name}", "i1", a.lanes)
 
     def is_nan(self) -> "Value":
         return self.compare("uno", self)
@@ -119,7 +131,7 @@ class Value:
 
     def select(self, if_true: Term, if_false: Term) -> "Value":
         a, b = self.builder.unify(if_true, if_false, lanes=self.lanes)
-        return self.builder.value(f"select {self}, {a}, {b}", a.kind, a.lanes)
+        return self.builder.pure(f"select {self}, {a}, {b}", a.kind, a.lanes)
 
     def cast(self, opcode: str, kind: str) -> "Value":
         if kind == self.kind:
@@ -129,7 +141,7 @@ class Value:
         if self.name.isdigit() and opcode in ("trunc", "zext", "sext"):
             is_negative = opcode == "sext" and int(self.name) >> self.bits - 1
             return self.builder.constant(int(self.name) - (is_negative << self.bits), kind)
-        cast = self.builder.value(f"{opcode} {self} to {spell(kind, self.lanes)}", kind, self.lanes)
+        cast = self.builder.pure(f"{opcode} {self} to {spell(kind, self.lanes)}", kind, self.lanes)
         cast.cast_from = self if opcode == "bitcast" else None
         return cast
 
@@ -143,14 +155,14 @@ class Value:
         return self.cast("bitcast", "float" if self.bits == 32 else "double")
 
     def reinterpret(self, kind: str, lanes: int = 0) -> "Value":
-        return self.builder.value(f"bitcast {self} to {spell(kind, lanes)}", kind, lanes)
+        return self.builder.pure(f"bitcast {self} to {spell(kind, lanes)}", kind, lanes)
 
     def intrinsic(self, name: str, *others: Term, flag: bool = False) -> "Value":
         """Calls one of LLVM's lane-wise intrinsics. `flag` adds a last argument that is false."""
         first, *rest = self.builder.unify(self, *others)
         rest += [self.builder.constant(0, "i1")] * flag
         full_name = f"llvm.{name}.{_suffix(first.kind, first.lanes)}"
-        return self.builder.call(full_name, [first, *rest], first.kind, first.lanes)
+        return self.builder.call(full_name, [first, *rest], first.kind, first.lanes, is_pure=True)
 
     def widen(self, lanes: int) -> "Value":
         """Broadcasts a scalar to `lanes` lanes, and leaves a vector as it is."""
@@ -159,18 +171,20 @@ class Value:
         if not self.name.startswith("%"):
             return Value(self.builder, f"<{', '.join([str(self)] * lanes)}>", self.kind, lanes)
         text = f"insertelement <1 x {self.kind}> zeroinitializer, {self}, i32 0"
-        return self.builder.value(text, self.kind, 1).shuffle([0] * lanes)
+        return self.builder.pure(text, self.kind, 1).shuffle([0] * lanes)
 
     def shuffle(self, indices: Iterable[int], other: "Value | None" = None) -> "Value":
+        if (indices := tuple(indices)) == tuple(range(self.lanes)):
+            return self
         order = self.builder.vector(indices)
         text = f"shufflevector {self}, {other or self}, {order}"
-        return self.builder.value(text, self.kind, order.lanes)
+        return self.builder.pure(text, self.kind, order.lanes)
 
     def lane(self, index: "Value | int") -> "Value":
         if not self.lanes:
             return self
         position = index if isinstance(index, Value) else f"i32 {index}"
-        return self.builder.value(f"extractelement {self}, {position}", self.kind)
+        return self.builder.pure(f"extractelement {self}, {position}", self.kind)
 
 
 def pieces(vector: Value, lanes: int) -> list[Value]:
@@ -194,6 +208,7 @@ class Builder:
         self.lines: list[str] = []
         self.block = "entry"
         self._count = 0
+        self._available: dict[str, Value] = {}  # These expressions dominate the next line.
 
     def definition(self, result: str, name: str, parameters: Sequence[Value]) -> str:
         head = f"define {result} @{name}({', '.join(map(str, parameters))}) #0 {{"
@@ -208,8 +223,14 @@ class Builder:
 
     def value(self, text: str, kind: str, lanes: int = 0) -> Value:
         name = self.fresh("%v")
-        self.emit(f"{name} = {text}")
+        self.lines.append(f"  {name} = {text}")
         return Value(self, name, kind, lanes)
+
+    def pure(self, text: str, kind: str, lanes: int = 0) -> Value:
+        """Returns the value of an expression that has no effect, and reads nothing that changes."""
+        if text not in self._available:
+            self._available[text] = self.value(text, kind, lanes)
+        return self._available[text]
 
     def constant(self, number: float, kind: str = "i32") -> Value:
         if kind in _FLOATS:
@@ -219,8 +240,8 @@ class Builder:
         return Value(self, str(int(number) % (1 << int(kind[1:]))), kind)
 
     def vector(self, numbers: Iterable[int], kind: str = "i32") -> Value:
-        items = [f"{kind} {number}" for number in numbers]
-        return Value(self, f"<{', '.join(items)}>", kind, len(items))
+        items = tuple(numbers)
+        return Value(self, _vector_text(items, kind), kind, len(items))
 
     def collect(self, scalars: Sequence[Value]) -> Value:
         """Builds a vector from scalars."""
@@ -237,7 +258,12 @@ class Builder:
         return [(t if isinstance(t, Value) else values[0].like(t)).widen(lanes) for t in terms]
 
     def call(
-        self, name: str, arguments: Sequence[Value], kind: str = "void", lanes: int = 0
+        self,
+        name: str,
+        arguments: Sequence[Value],
+        kind: str = "void",
+        lanes: int = 0,
+        is_pure: bool = False,
     ) -> Value:
         result, types = spell(kind, lanes), ", ".join(argument.type for argument in arguments)
         # `nonlazybind` avoids a call through a stub.
@@ -245,9 +271,19 @@ class Builder:
         self.declarations.setdefault(name, f"declare {result} @{name}({types}) nounwind{direct}")
         text = f"call {result} @{name}({', '.join(map(str, arguments))})"
         if kind != "void":
-            return self.value(text, kind, lanes)
+            return (self.pure if is_pure else self.value)(text, kind, lanes)
         self.emit(text)
         return Value(self, "", kind)
+
+    def call_shared(self, name: str, arguments: Sequence[Value], body: Callable[..., None]) -> None:
+        """Calls a function that `body` writes, from its parameters, at the name's first use."""
+        if (symbol := f'"{name}"') not in self.declarations:
+            inner = Builder(self.declarations)
+            taken = [Value(inner, inner.fresh("%p"), x.kind, x.lanes) for x in arguments]
+            body(*taken)
+            inner.emit("ret void")
+            self.declarations[symbol] = inner.definition("internal void", symbol, taken)
+        self.call(symbol, arguments)
 
     def slot(self, kind: str, lanes: int = 0) -> Value:
         """Returns a pointer to a new stack variable that starts as zero."""
@@ -264,10 +300,12 @@ class Builder:
 
     def pointer(self, base: Value, offset: "Value | int", type: str) -> Value:
         """Returns a pointer to a `type` at a byte offset from an `i8*` or an integer address."""
-        if offset or base.kind != f"{type}*":
+        if not offset and not base.kind.endswith("*"):
+            return base.cast("inttoptr", f"{type}*")
+        if offset:
             base = base.cast("inttoptr", "i8*")
             step = offset.resize(64, signed=True) if isinstance(offset, Value) else f"i64 {offset}"
-            base = self.value(f"getelementptr i8, {base}, {step}", "i8*")
+            base = self.pure(f"getelementptr i8, {base}, {step}", "i8*")
         return base.cast("bitcast", f"{type}*")
 
     def load(
@@ -282,7 +320,9 @@ class Builder:
     ) -> Value:
         type = spell(kind, lanes)
         text = f"load {'volatile ' * volatile}{type}, {self.pointer(base, offset, type)}, align 1"
-        return self.value(text + ", !invariant.load !0" * constant, kind, lanes)
+        if constant:
+            return self.pure(f"{text}, !invariant.load !0", kind, lanes)
+        return self.value(text, kind, lanes)
 
     def store(
         self, value: Value, base: Value, offset: "Value | int" = 0, *, volatile: bool = False
@@ -300,7 +340,7 @@ class Builder:
         self.call("llvm.prefetch.p0i8", [self.pointer(base, offset, "i8"), read, keep, data])
 
     def begin(self, label: str) -> None:
-        self.block = label
+        self.block, self._available = label, {}
         self.lines.append(f"{label}:")
 
     def jump(self, label: str) -> None:
@@ -318,10 +358,26 @@ class Builder:
         """Makes the enclosed code run only if the condition holds, and marks it as unlikely."""
         inside, after = self.fresh("rare"), self.fresh("after")
         self.branch(condition, inside, after, rare=True)
-        self.begin(inside)
+        with self._arm(inside, after):
+            yield
+        self._continue_at(after)
+
+    @contextmanager
+    def _arm(self, label: str, after: str) -> Iterator[None]:
+        """Writes an arm of a branch, and then forgets the expressions that only the arm has."""
+        available, count = self._available, len(self._available)
+        self._continue_at(label)
         yield
         self.jump(after)
-        self.begin(after)
+        while len(available) > count:
+            available.popitem()
+        self._available = available
+
+    def _continue_at(self, label: str) -> None:
+        """Begins a block that the available expressions dominate."""
+        available = self._available
+        self.begin(label)
+        self._available = available
 
     def either(
         self,
@@ -335,10 +391,9 @@ class Builder:
         self.branch(~condition, labels[1], labels[0], rare=expected)
         ends = []
         for label, write in zip(labels, (usual, otherwise), strict=True):
-            self.begin(label)
-            ends.append((write() or [], self.block))
-            self.jump(after)
-        self.begin(after)
+            with self._arm(label, after):
+                ends.append((write() or [], self.block))
+        self._continue_at(after)
         (firsts, first_end), (seconds, second_end) = ends
         merged = []
         for a, b in zip(firsts, seconds, strict=True):

@@ -251,8 +251,8 @@ class WarpState:
         if self.unit.target.has_mask_registers:
             return bits.reinterpret("i1", WARP_SIZE).shuffle(lanes)
         if self.unit.target.shifts_by_lane:  # A blend takes the sign bit with no comparison.
-            return (bits << self.ir.vector(31 - lane for lane in lanes)).compare("slt", 0)
-        picks = self.ir.vector(1 << lane for lane in lanes)
+            return (bits << bits.builder.vector(31 - lane for lane in lanes)).compare("slt", 0)
+        picks = bits.builder.vector(1 << lane for lane in lanes)
         return (bits & picks).equals(picks)
 
     def field(self, name: str, kind: str, offset: int = 0, lanes: int = 0) -> Value:

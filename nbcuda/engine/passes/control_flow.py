@@ -55,6 +55,10 @@ def basic_blocks(function: Function, ends_at_barriers: bool = False) -> list[Bas
     return ordered
 
 
+def has_loop(function: Function) -> bool:
+    return any(block.is_latch for block in basic_blocks(function))
+
+
 def loop_of(blocks: list[BasicBlock], latch: BasicBlock) -> list[BasicBlock]:
     """Returns a loop's blocks, from its header up to but not including its latch."""
     return blocks[latch.targets[0].index : latch.index]

@@ -5,6 +5,7 @@ otherwise calls the core. The accesses of a basic block at constant offsets from
 as `p[0]` and `p[1]`, share one test.
 """
 
+from nbcuda.engine.lowering import local_access as local
 from nbcuda.engine.lowering.addressing import (
     MemoryOperand,
     call_helper,
@@ -15,7 +16,7 @@ from nbcuda.engine.lowering.affine_access import AffineAccess
 from nbcuda.engine.lowering.coalesced_access import CoalescedAccess, check_coalescing
 from nbcuda.engine.lowering.ir import Value
 from nbcuda.engine.lowering.parts import interleave, recut
-from nbcuda.engine.lowering.state import WORD_BYTES, WarpState
+from nbcuda.engine.lowering.state import WarpState
 from nbcuda.engine.lowering.table import lowers
 from nbcuda.engine.ptx import Effect, Function, Instruction, Operand, Symbol, items_of, type_size
 from nbcuda.engine.runtime.abi import Space
@@ -97,13 +98,9 @@ def load_parts(warp: WarpState, i: Instruction, access: MemoryOperand) -> list[V
         return ir.either(found.can_load, widened, lambda: in_core(found))
     if access.base in warp.varying:
         return in_core()
-    fits, words, shift = _test_local(warp, access)
-
-    def inline() -> list[Value]:
-        loaded = (ir.load(words, WORD_BYTES * n, "i32", WARP_SIZE) for n in range(count))
-        return [(word >> shift).resize(int(kind[1:])) for word in loaded]
-
-    return ir.either(fits, inline, in_core)
+    if local.is_inside_its_variable(access):
+        return local.load(warp, access)
+    return ir.either(local.test(warp, access), lambda: local.load(warp, access), in_core)
 
 
 def _move_in_core(
@@ -116,19 +113,6 @@ def _move_in_core(
         call_helper_rarely(warp, helper, access, base)
     else:
         call_helper(warp, helper, access)
-
-
-def _test_local(warp: WarpState, access: MemoryOperand) -> tuple[Value, Value, Value]:
-    """Returns whether a uniform local address is valid, its lanes' words, and its bit offset."""
-    base = access.base_value(warp)
-    address = base.resize(64) + access.offset
-    end, reach = warp.frame_start + warp.frame.size, access.size
-    if isinstance(access.base, Symbol) and access.base.variable.space == "param":
-        # A call's arguments lie past the frame's end.
-        end = base + access.base.variable.size
-    fits = (address < end) & ~(end - address < reach) & (address & access.size - 1).equals(0)
-    words = warp.field("local", "i64") + (address >> 2) * WORD_BYTES
-    return fits, words, (address & 3 if access.size < 4 else address.like(0)).resize(32) << 3
 
 
 @lowers(rf"st{_MODIFIERS}{_TYPE}", is_long=True)
@@ -162,17 +146,10 @@ def store_parts(warp: WarpState, i: Instruction, access: MemoryOperand, parts: l
         ir.either(found.can_store, lambda: found.store(access, parts), lambda: in_core(found))
     elif access.base in warp.varying:
         in_core()
+    elif local.is_inside_its_variable(access):
+        local.store(warp, access, parts)
     else:
-        fits, words, shift = _test_local(warp, access)
-        ir.either(fits, lambda: _store_local(warp, words, shift, parts), in_core)
-
-
-def _store_local(warp: WarpState, words: Value, shift: Value, parts: list[Value]) -> None:
-    for index, part in enumerate(parts):
-        at = WORD_BYTES * index
-        old = warp.ir.load(words, at, "i32", WARP_SIZE)
-        new = old & ~(part.like(-1).resize(32) << shift) | part.resize(32) << shift
-        warp.ir.store(warp.active.select(new, old), words, at)
+        ir.either(local.test(warp, access), lambda: local.store(warp, access, parts), in_core)
 
 
 @lowers(r"(prefetch|prefetchu|applypriority|discard)(\.(global|local))?\.L[12](::\w+)?")
