@@ -18,7 +18,7 @@ from nbcuda.devices.card import Card
 from nbcuda.devices.choice import get_program_device
 from nbcuda.diagnostics import MAIN_FILE, CompileError, Diagnostic, LaunchError, Source
 from nbcuda.engine import ptx
-from nbcuda.engine.runtime import abi
+from nbcuda.engine.runtime import abi, machine
 from nbcuda.frontend.text import has_main
 from nbcuda.hardware import find_gpu
 from nbcuda.kernels import Module
@@ -29,6 +29,7 @@ from nbcuda.toolchain.nvcc import suitable_nvccs
 
 _SOURCES = (".cu", ".c", ".cc", ".cpp", ".cxx")
 SUFFIXES = (*_SOURCES, ".h", ".cuh", ".hpp")
+_ROOM_FOR_TWO_STEPS = 3 << 30  # For Thrust, clang and each of nvcc's front ends take 0.7 GB.
 
 
 def build(
@@ -59,11 +60,15 @@ def build(
         chosen = find_gpu(gpu or target.gpu)
         newest = min(Arch(*chosen.capability.cc), abi.NEWEST_ARCH)
         arch = job.flags.arch or job.nvcc.nearest(newest)
-        job = linking.for_engine(replace(job, arch=arch))
+        job = linking.for_engine(replace(job, arch=arch, steps_at_once=_steps_at_once()))
         module = _for_engine(unoptimised(job) if sanitize else job, target)
     optimised = _units(image_of(job, toolchain.build(job))) if sanitize else ()
     images, options = _units(module.image), (optimised, has_gpu_clock, gpus)
     return Executable(module, images, chosen, sanitize, profile, card, job.others, *options)
+
+
+def _steps_at_once() -> int:
+    return 2 if machine.cores() > 1 and machine.free_memory() > _ROOM_FOR_TWO_STEPS else 1
 
 
 def _units(first: PtxImage) -> list[PtxImage]:

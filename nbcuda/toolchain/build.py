@@ -10,8 +10,9 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 from nbcuda.diagnostics import MAIN_FILE
-from nbcuda.toolchain import cache, host, legacy, nvrtc
+from nbcuda.toolchain import cache, legacy, nvrtc, steps
 from nbcuda.toolchain.job import Build, Job, Workspace, digest_of, workspace
+from nbcuda.toolchain.messages import messages
 
 
 def build(job: Job) -> Build:
@@ -21,7 +22,7 @@ def build(job: Job) -> Build:
         if cached := stored(job):
             return cached
         started = time.time()
-        result = nvrtc.try_build(job) or _run_nvcc(job)
+        result = nvrtc.try_build(job) or _build_with_nvcc(job)
         headers = [Path(path) for path, digest in result.headers.items() if digest]
         edited_meanwhile = any(started <= path.stat().st_mtime <= time.time() for path in headers)
         if result.ptx is not None and not edited_meanwhile:
@@ -47,8 +48,21 @@ def _entry(job: Job) -> Path:
     return cache.entry("nvcc", job.key)
 
 
-def _run_nvcc(job: Job) -> Build:
-    words = job.flags.words
+def _build_with_nvcc(job: Job) -> Build:
+    """Builds for the engine with fewer headers where it can. A GPU's code gets no such shortcut."""
+    is_for_the_engine = job.allows_nvrtc or job.steps_at_once
+    if is_for_the_engine and (skipping := steps.options_to_skip(job)):
+        built = _run_nvcc(job, skipping)
+        errors = (found for found in messages(built.log, job.source) if found.severity == "error")
+        own_files = None, job.source.name, *job.source.headers
+        # An error in a system header may come from what was left out.
+        if all(error.file in own_files for error in errors):
+            return built
+    return _run_nvcc(job, [])
+
+
+def _run_nvcc(job: Job, skipping: list[str]) -> Build:
+    words = [*skipping, *job.flags.words]
     if not {"-G", "--device-debug", "-lineinfo"} & set(words):
         words.append("-lineinfo")
     with workspace(job) as space:
@@ -59,7 +73,7 @@ def _run_nvcc(job: Job) -> Build:
         command = [*outputs, *own, *space.include_flags, *words, MAIN_FILE]
         command += _phase_words(job, space.folder)
         outcome = legacy.run_nvcc(
-            job.nvcc, command, lambda w: host.run([job.nvcc.path, *w], space.folder), space.folder
+            job.nvcc, command, lambda w: steps.run_nvcc(job, w, space.folder), space.folder
         )
         result = outcome.result
         uses = [replace(u, file=u.file and space.restore_paths(u.file)) for u in outcome.uses]

@@ -81,6 +81,27 @@ def ensure(path: Path, make: Callable[[], bytes]) -> Path:
     return path
 
 
+def ensure_if_recurring(path: Path, make: Callable[[], bytes]) -> Path | None:
+    """Returns an entry that pays only if it is used often, and so is not made at the first request.
+
+    The result is None at that request, and whenever `make` has given no bytes.
+    """
+    request = path.with_name(digest(path.name.encode()))
+    if not path.exists() and read(request) is None:
+        write(request, b"")
+        return None
+    return None if is_empty(ensure(path, make)) else path
+
+
+def is_empty(path: Path) -> bool:
+    """Whether an entry has no bytes, which is how a maker records that it cannot make one."""
+    return path.stat().st_size <= _DIGEST_SIZE
+
+
+def digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
+
+
 @contextlib.contextmanager
 def building(path: Path) -> Iterator[None]:
     """Waits for any other builder of the entry, so the caller should look for the entry again.
@@ -131,8 +152,8 @@ def _contents(path: Path) -> bytes | None:
         stored = path.read_bytes()
     except OSError:
         return None
-    data, digest = stored[:-_DIGEST_SIZE], stored[-_DIGEST_SIZE:]
-    return data if hashlib.sha256(data).digest() == digest else None
+    data, trailer = stored[:-_DIGEST_SIZE], stored[-_DIGEST_SIZE:]
+    return data if hashlib.sha256(data).digest() == trailer else None
 
 
 def _trim_if_due(size: int) -> None:

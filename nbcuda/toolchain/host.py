@@ -9,7 +9,8 @@ import re
 import shutil
 import signal
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
@@ -21,6 +22,7 @@ from nbcuda.toolchain.shadowing import unshadowed_environment
 _LEAST_ROOM = 1 << 16
 # nvcc exports these to its tools, and reads them too. So one nvcc would pass them on to another.
 _NVCC_SETTINGS = ("INCLUDES", "SYSTEM_INCLUDES", "LIBRARIES")
+Finish = Callable[[], "subprocess.CompletedProcess[str]"]
 
 
 def run(command: Sequence[str | Path], cwd: Path | None = None) -> subprocess.CompletedProcess[str]:
@@ -29,28 +31,58 @@ def run(command: Sequence[str | Path], cwd: Path | None = None) -> subprocess.Co
     The tool's own temporary files go to a folder that is removed however the tool ends. A failure
     that is the machine's fault, and not the input's, raises `ToolchainError`.
     """
-    with scratch.folder() as folder:
-        with _start(command, cwd, folder) as process:
-            try:
-                text, _ = process.communicate()
-            except BaseException:
-                _kill_with_children(process.pid)
-                raise
+    with _started(command, cwd, {}, command[0]) as finish:
+        return finish()
+
+
+@dataclass(frozen=True)
+class Shell:
+    """A place to run nvcc's steps as `run` would. They are command lines for a shell."""
+
+    folder: Path
+    variables: Mapping[str, str]
+
+    def started(self, line: str) -> contextlib.AbstractContextManager[Finish]:
+        return _started(["/bin/sh", "-c", line], self.folder, self.variables, "a step of nvcc")
+
+    def run(self, line: str) -> subprocess.CompletedProcess[str]:
+        with self.started(line) as finish:
+            return finish()
+
+
+@contextlib.contextmanager
+def _started(
+    command: Sequence[str | Path], cwd: Path | None, variables: Mapping[str, str], name: str | Path
+) -> Iterator[Finish]:
+    """Starts a tool, and yields the function that waits for it. An unfinished tool is killed."""
+
+    def finish() -> subprocess.CompletedProcess[str]:
+        text, _ = process.communicate()
         if process.returncode:
             _check_room(folder, process.returncode, text)
-            _check_signal(command[0], process.returncode, text)
-    return subprocess.CompletedProcess(command, process.returncode, text)
+            _check_signal(name, process.returncode, text)
+        return subprocess.CompletedProcess(command, process.returncode, text)
+
+    with (
+        scratch.folder() as folder,
+        _start(command, cwd, {**variables, "LC_ALL": "C", "TMPDIR": str(folder)}) as process,
+    ):
+        try:
+            yield finish
+        finally:
+            if process.returncode is None:
+                _kill_with_children(process.pid)
 
 
 def _start(
-    command: Sequence[str | Path], cwd: Path | None, temporary: Path
+    command: Sequence[str | Path], cwd: Path | None, variables: dict[str, str]
 ) -> "subprocess.Popen[str]":
     environment = {k: v for k, v in unshadowed_environment().items() if k not in _NVCC_SETTINGS}
     try:
         return subprocess.Popen(
             command,
             cwd=cwd,
-            env=environment | {"LC_ALL": "C", "TMPDIR": str(temporary)},
+            env=environment | variables,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,

@@ -24,6 +24,12 @@ QUIET_ON_OLD_GPUS = "-Wno-deprecated-gpu-targets"
 # Line tables say where a call failed or a program crashed. With the two checks, which Ubuntu's g++
 # makes anyway, a frame that is too large or overrun stops the program in the function at fault.
 PROGRAM_WORDS = ("-Xcompiler", "-g1,-fstack-clash-protection,-fstack-protector-strong")
+_C_LIBRARY = "assert|ctype|errno|float|limits|math|stddef|stdint|stdio|stdlib|string|time"
+# These headers are short, and have no templates.
+C_HEADER = re.compile(
+    rf"c({_C_LIBRARY})"
+    rf"|({_C_LIBRARY}|stdbool|unistd|sys/time|cuda|cuda_runtime|device_launch_parameters)\.h"
+)
 _ENVIRONMENT = (
     "NVCC_PREPEND_FLAGS",
     "NVCC_APPEND_FLAGS",
@@ -48,6 +54,8 @@ class Job:
     # A program may link these files by these names, and is linked with each lib*.so that it calls.
     libraries: tuple[tuple[str, Path], ...] = ()
     allows_nvrtc: bool = False  # NVRTC may do the job, if it would give what nvcc does.
+    # nbcuda may run this many of nvcc's steps at once, to the same result. With 0, nvcc runs them.
+    steps_at_once: int = field(default=0, compare=False)
 
     @property
     def words(self) -> list[str]:
@@ -62,6 +70,16 @@ class Job:
     def library_folders(self) -> tuple[Path, ...]:
         """The folders with the headers of cuBLAS and cuRAND, where the toolkit lacks those."""
         return libraries.include_folders(self.nvcc, self.offers_cublas)
+
+    def is_system_header(self, name: str) -> bool:
+        """Whether a header is C's, C++'s or NVIDIA's, and no file of the user's hides it."""
+        if name in self.source.headers or any((f / name).exists() for f in self.include_folders):
+            return False
+        if C_HEADER.fullmatch(name) or re.fullmatch(r"[a-z_]+", name):
+            return True
+        return any(
+            (f / name).is_file() for f in (*self.nvcc.include_folders, *self.library_folders)
+        )
 
     @property
     def virtual_arch(self) -> str:

@@ -29,6 +29,11 @@ class Nvcc:
     programs: Path = field(default=Path(), repr=False, compare=False)
 
     @property
+    def is_wrapped(self) -> bool:
+        """Whether `path` is a script round nvcc, which may do more than nvcc does."""
+        return self.path.resolve().parent != self.programs
+
+    @property
     def runtime(self) -> Path:
         """The path of NVIDIA's libcudart."""
         if found := self.library("cudart"):

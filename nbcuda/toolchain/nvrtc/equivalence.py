@@ -61,8 +61,7 @@ class _HostHeaders:
 
 def options_for(job: Job) -> list[str] | None:
     """Returns NVRTC's spelling of a job's flags, or None if the job needs more than NVRTC has."""
-    is_wrapped = job.nvcc.path.resolve().parent != job.nvcc.programs
-    if job.phase != "device" or job.restored or is_wrapped or compiler_settings():
+    if job.phase != "device" or job.restored or job.nvcc.is_wrapped or compiler_settings():
         return None
     if job.virtual_arch != job.arch.virtual:
         return None
