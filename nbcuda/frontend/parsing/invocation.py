@@ -12,6 +12,7 @@ from nbcuda.diagnostics import MAIN_FILE, ToolchainError
 from nbcuda.frontend import libclang
 from nbcuda.frontend.libclang import cindex
 from nbcuda.toolchain import Job, cache, host, legacy, scratch
+from nbcuda.toolchain.job import C_HEADER
 
 _HERE = Path(__file__).parent
 _PRELUDE, _SHIM = _HERE / "prelude.h", _HERE / "shim"
@@ -21,6 +22,11 @@ CELL_PATH = f"{CELL_FOLDER}/{MAIN_FILE}"
 _WITH_MACROS = cindex.TranslationUnit.PARSE_DETAILED_PROCESSING_RECORD
 # Of what old code needs, these groups change CUDA's own headers, and clang has never lost these.
 _PRECOMPILED_GROUPS, _CLANGS_OWN_GROUPS = {"PROPERTIES", "DIALECT"}, {"SHUFFLES", "VOTES"}
+# This matches an include that only spaces and comments come before.
+_NEXT_INCLUDE = re.compile(
+    r"(?:\s|//[^\n\\]*\n|/\*(?:[^*]|\*(?!/))*\*/)*#[ \t]*include[ \t]*<([\w./-]+)>"
+)
+_CONFIGURES_A_HEADER = re.compile(r"_|(CCCL|CU|LIBCU|NV|THRUST)\w*_")
 
 
 @functools.cache
@@ -58,9 +64,16 @@ def _options(job: Job) -> list[str]:
     ]
 
 
-def _precompile(header: Path, options: list[str], how: int) -> bytes:
-    how |= cindex.TranslationUnit.PARSE_INCOMPLETE
-    unit = cindex.Index.create().parse(str(header), options, options=how)
+def _precompile(options: list[str], may_have_errors: bool) -> bytes:
+    """Returns the precompiled header, or nothing if it has errors that it may not have.
+
+    The functions' bodies are skipped, as in clangd, since the tree has only the user's own.
+    """
+    how = _WITH_MACROS | cindex.TranslationUnit.PARSE_INCOMPLETE
+    how |= cindex.TranslationUnit.PARSE_SKIP_FUNCTION_BODIES
+    unit = cindex.Index.create().parse(str(_PRELUDE), options, options=how)
+    if not may_have_errors and any(d.severity >= cindex.Diagnostic.Error for d in unit.diagnostics):
+        return b""
     with scratch.folder() as folder:
         try:
             unit.save(str(folder / "prelude.pch"))
@@ -77,25 +90,41 @@ def cell_files(job: Job) -> list[tuple[str, bytes]]:
     return [(f"{CELL_FOLDER}/{name}", text.encode() + b"\n") for name, text in files.items()]
 
 
-def run_clang(job: Job, outlined: Sequence[str] = ()) -> Any:
-    """Returns clang's translation unit, whose cursors are valid only while the unit lives.
+def _leading_includes(job: Job) -> tuple[str, ...]:
+    """Returns the system headers with which a source begins, if they are worth precompiling."""
+    flags = job.flags
+    if job.restored or flags.values("-U") or flags.values("-include"):
+        return ()
+    if any(map(_CONFIGURES_A_HEADER.match, flags.values("-D"))):
+        return ()
+    found, at = [], 0
+    while (match := _NEXT_INCLUDE.match(job.source.text, at)) and job.is_system_header(match[1]):
+        found.append(match[1])
+        at = match.end()
+    return () if all(map(C_HEADER.fullmatch, found)) else tuple(dict.fromkeys(found))
 
-    The system headers in `outlined` are precompiled too, without their functions' bodies.
-    """
-    options, how = _options(job), _WITH_MACROS
-    if outlined:
+
+def _precompiled(job: Job, included: Sequence[str], may_have_errors: bool) -> Path | None:
+    """Returns the file with the prelude and these headers, unless they have errors."""
+    options = _options(job)
+    if included:
         options += [word for folder in job.library_folders for word in ("-isystem", str(folder))]
-        how = cindex.TranslationUnit.PARSE_SKIP_FUNCTION_BODIES
+        options += [word for name in (str(_PRELUDE), *included) for word in ("-include", name)]
     headers = [_PRELUDE, *(folder / "cuda_runtime.h" for folder in job.nvcc.include_folders)]
     # A container image keeps only the whole seconds of a file's time.
     stamps = [(p, int(p.stat().st_mtime), p.stat().st_size) for p in headers if p.exists()]
-    precompiled = cache.entry(
-        "clang", libclang.version(), host.gxx_version(), options, stamps, outlined
-    )
-    includes = [word for name in (str(_PRELUDE), *outlined) for word in ("-include", name)]
-    given = (_PRELUDE, options + includes) if outlined else (_PRELUDE, options)
+    key = libclang.version(), host.gxx_version(), options, stamps, may_have_errors
+    entry = cache.ensure(cache.entry("clang", *key), lambda: _precompile(options, may_have_errors))
+    return None if cache.is_empty(entry) else entry
 
-    arguments = [*options, "-include-pch", str(precompiled)]
+
+def run_clang(job: Job, included: Sequence[str] = ()) -> Any:
+    """Returns clang's translation unit, whose cursors are valid only while the unit lives.
+
+    The system headers that begin the source are precompiled. For completion, which forgives errors,
+    `included` names the headers to precompile.
+    """
+    arguments = _options(job)
     if groups := set(job.restored) - _PRECOMPILED_GROUPS - _CLANGS_OWN_GROUPS:
         arguments = legacy.restoring(groups, [*arguments, "-include", "cuda_runtime.h"], job.nvcc)
     arguments += [f"-I{folder}" for folder in (CELL_FOLDER, *job.include_folders)]
@@ -104,11 +133,15 @@ def run_clang(job: Job, outlined: Sequence[str] = ()) -> Any:
         arguments += [word for value in job.flags.values(name) for word in (name, value)]
 
     for _attempt in range(2):
+        precompiled = None
         try:
-            cache.ensure(precompiled, lambda: _precompile(*given, how))
+            if leading := _leading_includes(job):
+                precompiled = _precompiled(job, leading, may_have_errors=False)
+            precompiled = precompiled or _precompiled(job, included, may_have_errors=True)
+            words = [*arguments, "-include-pch", str(precompiled)]
             index = cindex.Index.create(excludeDecls=True)
-            return index.parse(CELL_PATH, arguments, cell_files(job), _WITH_MACROS)
+            return index.parse(CELL_PATH, words, cell_files(job), _WITH_MACROS)
         except (cindex.TranslationUnitLoadError, cindex.TranslationUnitSaveError):
-            # A system header has changed since the precompiled header was made.
-            precompiled.unlink(missing_ok=True)
+            if precompiled:  # A system header has changed since the precompiled header was made.
+                precompiled.unlink(missing_ok=True)
     raise ToolchainError(f"libclang cannot read the headers of {job.nvcc.path}")

@@ -1,0 +1,40 @@
+"""The system headers that begin a source are precompiled, unless that could change their meaning."""
+
+import pytest
+
+import nbcuda
+from nbcuda import ast
+from nbcuda.compiler import job_for, source_of
+from nbcuda.devices import get_device
+from nbcuda.frontend.parsing.invocation import _leading_includes
+
+
+@pytest.mark.parametrize(
+    ("text", "flags", "expected"),
+    [
+        ("// a\n#include <cstdio>\n/* b */\n#include <mma.h>\nint x;", "-DN=1", "cstdio mma.h"),
+        ("#include <cstdio>\n#include <math.h>", "", ""),
+        ("#include <vector>\n#define A\n#include <map>", "", "vector"),
+        ("// a \\\n#include <vector>", "", ""),
+        ("/*\n#include <vector>\n*/", "", ""),
+        ("#include <saved.h>\n#include <vector>", "", ""),
+        ("#include <queue>", "", ""),
+        ("#include <cuda_fp16.h>", "-D__CUDA_NO_HALF_OPERATORS__", ""),
+    ],
+)
+def test_which_headers(text, flags, expected, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "queue").touch()
+    job = job_for(source_of(text, headers={"saved.h": ""}), flags, get_device("cpu"))
+    assert _leading_includes(job) == tuple(expected.split())
+
+
+def test_their_macros_and_types_are_in_the_tree():
+    text = "#include <cuda_fp16.h>\n__global__ void k(half* x) { *x = CUDART_ONE_FP16; }"
+    tree = nbcuda.parse(text)
+    assert not tree.partial and "*x = CUDART_ONE_FP16;" in ast.unparse(tree)
+
+
+def test_a_missing_header_is_still_an_error():
+    with pytest.raises(nbcuda.CompileError, match="vectr"):
+        nbcuda.parse("#include <vectr>\n__global__ void k() {}")
