@@ -1,4 +1,4 @@
-"""Builds the engine's and the tools' C++ into the wheel, so that no cell has to wait for g++.
+"""Builds the engine's, the tools' and the driver's C++ into the wheel, so no cell waits for g++.
 
 Each library is built for every instruction set, since an image or a shared folder may be used on
 another processor. An editable install builds them on first use instead. So does a machine whose g++
@@ -10,6 +10,7 @@ import platform
 import runpy
 import shutil
 import subprocess
+import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -20,11 +21,20 @@ from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 _MOST_COMPILERS = 4  # Each takes about 300 MB.
 
 
+def _can_build() -> bool:
+    is_supported = (platform.system(), platform.machine()) == ("Linux", "x86_64")
+    return is_supported and bool(shutil.which("g++"))
+
+
 class NativeLibraries(BuildHookInterface):
+    def dependencies(self) -> list[str]:
+        """Returns what `nbcuda.cuda.objects` imports, and the headers that the driver includes."""
+        needed = ["cuda-toolkit[cudart,crt,nvtx]>=13,<14", "platformdirs>=3", "psutil>=5.7"]
+        return needed if _can_build() else []
+
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
         self.folder = tempfile.TemporaryDirectory()
-        is_supported = (platform.system(), platform.machine()) == ("Linux", "x86_64")
-        if version == "editable" or not is_supported or not shutil.which("g++"):
+        if version == "editable" or not _can_build():
             return
         root = Path(self.root)
         recipes = runpy.run_path(str(root / "nbcuda/engine/runtime/recipes.py"))
@@ -35,8 +45,12 @@ class NativeLibraries(BuildHookInterface):
             subprocess.run(["g++", "-shared", "-fPIC", "-o", library, *words], check=False)
 
         folders = [*(root / "nbcuda/tools").rglob("native"), recipes["NATIVE"]]
+        objects = [sys.executable, "-B", "-m", "nbcuda.cuda.objects", self.folder.name]
         with ThreadPoolExecutor(min(len(os.sched_getaffinity(0)), _MOST_COMPILERS)) as pool:
-            builds = [pool.submit(build, f, isa) for f in folders for isa in recipes["ISA_OPTIONS"]]
+            builds = [pool.submit(subprocess.run, objects, cwd=root, check=False)]
+            builds += [
+                pool.submit(build, f, isa) for f in folders for isa in recipes["ISA_OPTIONS"]
+            ]
         for finished in builds:
             finished.result()
         build_data["force_include"][self.folder.name] = str(recipes["PREBUILT"].relative_to(root))

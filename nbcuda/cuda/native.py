@@ -1,4 +1,4 @@
-"""Building the C++ libraries that stand in for NVIDIA's. g++ builds each on first use."""
+"""Building the C++ libraries that stand in for NVIDIA's. g++ links each on first use."""
 
 import functools
 import json
@@ -7,12 +7,13 @@ import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
+from nbcuda.cuda import objects
 from nbcuda.cuda.protocol.header import header_text
 from nbcuda.engine.runtime import recipes
 from nbcuda.toolchain import Nvcc, cache, host, scratch
 
-DRIVER = Path(__file__).parent / "driver/native"
-_OPTIONS = ("-std=c++17", "-O1", "-w", "-pthread", "-fvisibility=hidden", "-fno-strict-aliasing")
+DRIVER = objects.DRIVER
+TABLES_HEAD = '#include "tables.h"\n'
 # A library's own calls reach its own functions, even if NVIDIA's are in the process too.
 _LINK_OPTIONS = ("-Wl,-Bsymbolic-functions", "-Wl,-z,nodelete", "-ldl")
 # This call keeps the registers that hold arguments. The seventh keeps the stack aligned.
@@ -45,25 +46,26 @@ def build_library(
     lacks reports its name when called. `files` makes more files for the folder in which g++ runs,
     and `key` is whatever else they depend on.
     """
-    units = recipes.one_unit(folder) if folder.is_dir() else [str(folder)]
-    own = recipes.read_sources(folder) if folder.is_dir() else [folder.read_bytes()]
-    shared = [*recipes.read_sources(DRIVER), header_text(), Path(__file__).read_bytes()]
+    object_name = objects.name_for(folder, nvcc.include_folders)
 
     def make() -> bytes:
         names = stubs() if callable(stubs) else stubs
         texts = {"messages.h": header_text(), "stubs.s": stubs_text(names), **files()}
-        includes = recipes.NATIVE, DRIVER, folder, ".", *nvcc.include_folders
+        prebuilt = recipes.PREBUILT / object_name
+        units = (
+            [str(prebuilt), *recipes.EMPTY_UNIT] if prebuilt.exists() else objects.sources(folder)
+        )
         with scratch.folder() as place:
             for name, text in texts.items():
                 (place / name).write_text(text, encoding="utf-8")
             links = [_named_by_path(path, place / f"{n}.so") for n, path in enumerate(needs)]
-            words = [*_OPTIONS, *(f"-I{path}" for path in includes), *units, "stubs.s", *options]
+            words = [*objects.options(folder, nvcc.include_folders), *units, "stubs.s", *options]
             words += [f"-Wl,-soname={soname}", "-Wl,--no-as-needed", *links, *_LINK_OPTIONS]
             host.output([host.gxx(), "-shared", "-fPIC", "-o", "library.so", *words], place)
             return (place / "library.so").read_bytes()
 
-    has_nvtx = any(Path(path, "nvtx3").is_dir() for path in nvcc.include_folders)
-    key = key, own, shared, soname, needs, options, nvcc, has_nvtx, host.gxx_version()
+    recipe = recipes.digest_of(Path(__file__))
+    key = key, object_name, recipe, soname, needs, options, nvcc, host.gxx_version()
     return cache.ensure(cache.entry("runtime", key), make)
 
 

@@ -16,7 +16,7 @@ _NATIVE = Path(__file__).with_name("native")
 def watcher(nvcc: Nvcc) -> Path:
     """Returns the library that reports a program's crashes and ignored failures on a real GPU."""
     source = Path(__file__).with_name("watcher.cpp")
-    return native.build_library(nvcc, source, "watcher.so", key=recipes.read_sources(_NATIVE))
+    return native.build_library(nvcc, source, "watcher.so", key=recipes.digest_of(_NATIVE))
 
 
 def library(nvcc: Nvcc) -> Path:
@@ -27,8 +27,9 @@ def library(nvcc: Nvcc) -> Path:
         return re.findall(r" T (\w+)", host.output(["nm", "-D", "--defined-only", vendor]))
 
     def files() -> dict[str, str]:
+        errors = native.table("ErrorName RUNTIME_ERRORS", native.runtime_errors(nvcc))
         return {
-            "tables.cpp": native.table("ErrorName RUNTIME_ERRORS", native.runtime_errors(nvcc)),
+            "tables.cpp": native.TABLES_HEAD + errors,
             # Other names stay unversioned, so that pthread_create can come before the C library's.
             "versions": f"{vendor.name} {{ global: cuda*; __cuda*; }};",
         }

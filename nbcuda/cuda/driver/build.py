@@ -54,6 +54,7 @@ def _preprocessed(nvcc: Nvcc, header: str, *defines: str) -> str:
 def _tables(nvcc: Nvcc, header: str, versions: str, symbols: set[str]) -> Iterator[str]:
     texts = {code: text for code, _, text in native.runtime_errors(nvcc)}
     errors = re.findall(r"\b(CUDA_(?:SUCCESS|ERROR_\w+))\s*=\s*(\d+)", header)
+    yield native.TABLES_HEAD
     yield native.table(
         "ErrorName DRIVER_ERRORS",
         ((int(code), name, texts.get(int(code), name)) for name, code in errors),

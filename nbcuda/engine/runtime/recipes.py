@@ -3,11 +3,13 @@
 hatch_build.py runs this file by itself to build a wheel, so it imports nothing from the package.
 """
 
+import functools
 import hashlib
 from pathlib import Path
 
 NATIVE = Path(__file__).with_name("native")
 PREBUILT = Path(__file__).with_name("prebuilt")  # Only an installed wheel has this folder.
+EMPTY_UNIT = ("-xc++", "/dev/null", "-xnone")  # This input has only what `-include` puts in it.
 _AVX2 = "-mavx2 -mfma -mbmi -mbmi2"
 ISA_OPTIONS = {
     "SSE": "-msse4.2 -mpopcnt",
@@ -27,7 +29,7 @@ def arguments(folder: Path, isa: str) -> list[str]:
 
 def library_name(folder: Path, isa: str) -> str:
     """Returns a file name that changes with the sources and the options."""
-    inputs = _options(folder, isa), read_sources(NATIVE), read_sources(folder)
+    inputs = _options(folder, isa), digest_of(NATIVE), digest_of(folder)
     return f"{hashlib.sha256(repr(inputs).encode()).hexdigest()[:32]}.so"
 
 
@@ -41,9 +43,12 @@ def one_unit(folder: Path) -> list[str]:
     The standard headers are then read only once.
     """
     includes = (word for file in sorted(folder.rglob("*.cpp")) for word in ("-include", str(file)))
-    return [*includes, "-xc++", "/dev/null", "-xnone"]
+    return [*includes, *EMPTY_UNIT]
 
 
-def read_sources(folder: Path) -> list[bytes]:
-    """Returns the contents of all the C++ under a folder, for a key in the cache."""
-    return [file.read_bytes() for file in sorted(folder.rglob("*")) if file.is_file()]
+@functools.cache
+def digest_of(sources: Path) -> str:
+    """Returns a digest of one file or of all the C++ under a folder, for a key in the cache."""
+    files = sorted(sources.rglob("*")) if sources.is_dir() else [sources]
+    digests = (hashlib.sha256(file.read_bytes()).digest() for file in files if file.is_file())
+    return hashlib.sha256(b"".join(digests)).hexdigest()

@@ -10,7 +10,6 @@
 
 #include "api.h"
 
-extern const ErrorName RUNTIME_ERRORS[];  // build.py generates this list.
 inline thread_local cudaError_t last_error;
 
 template <class Body>

@@ -14,6 +14,7 @@
 #include "client/wire.h"
 #include "core.h"
 #include "extension.h"
+#include "tables.h"
 
 struct ApiError {
   int code;            // The code is a CUresult or a cudaError_t. Those that both have are equal.
@@ -30,12 +31,6 @@ void set_result(T* out, U value) {
   require(out, "the pointer for the result is null");
   *out = T(value);
 }
-
-// build.py generates a list of these for each API. A null name ends the list.
-struct ErrorName {
-  int code;
-  const char *name, *text;
-};
 
 inline const ErrorName* find_error(const ErrorName* errors, int code) {
   while (errors->name && errors->code != code) errors++;

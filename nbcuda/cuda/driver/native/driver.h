@@ -22,20 +22,6 @@
 #undef cuMemPrefetchAsync
 #undef cuStreamUpdateCaptureDependencies
 
-// build.py generates these lists. A null name ends each.
-struct NamedNumber {
-  const char* name;
-  int number;
-};
-struct EntryPoint {
-  const char *name, *symbol;
-  int version;  // From this version of CUDA on, the name stands for the symbol.
-};
-extern const ErrorName DRIVER_ERRORS[];
-extern const NamedNumber DEVICE_ATTRIBUTES[];
-extern const EntryPoint ENTRY_POINTS[];
-extern const char PYTHON[];
-
 // ANYTIME works before cuInit, QUERY needs no context, and CALL needs one that has had no fault.
 #define ANYTIME(...) return CUresult(guarded(__func__, DRIVER_ERRORS, [&] { __VA_ARGS__; }))
 #define QUERY(...) ANYTIME(check_initialised(); __VA_ARGS__)
