@@ -1,10 +1,11 @@
 """Spreading trials over an executor. The problem goes to each worker once; a task only names it."""
 
 import contextlib
+import itertools
 import os
 import threading
 import uuid
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from concurrent import futures
 from functools import partial
 from pathlib import Path
@@ -15,8 +16,9 @@ import cloudpickle
 from nbcuda.diagnostics import LaunchError
 from nbcuda.toolchain import cache, scratch
 from nbcuda.tuning.evaluator import Evaluator
+from nbcuda.tuning.lookahead import compiled_ahead
 from nbcuda.tuning.problems.trials import Trial
-from nbcuda.tuning.search import Search, Task
+from nbcuda.tuning.search import Exhaustive, Search, Task
 
 # The key has the process id as well as a name, since a fork inherits this dict but not a GPU.
 _evaluators: dict[tuple[int, str], Evaluator] = {}
@@ -43,8 +45,10 @@ def trials(
 ) -> Generator[Trial, None, None]:
     """Runs a search, and yields its trials as they finish."""
     if executor is None:
-        while batch := search.ask():
-            yield from map(evaluator.attempt, batch)
+        tasks: Iterable[Task] = itertools.chain.from_iterable(iter(search.ask, []))
+        if isinstance(search, Exhaustive):  # A guided search needs each result before it goes on.
+            tasks = compiled_ahead(evaluator.runner, tasks)
+        yield from map(evaluator.attempt, tasks)
         return
     running: set[futures.Future[list[Trial]]] = set()
     with _shared(evaluator, executor) as (pool, name):

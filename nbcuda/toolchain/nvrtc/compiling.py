@@ -34,4 +34,6 @@ def main(library: str, version: str, source: str, output: str, *options: str) ->
 
 
 if __name__ == "__main__":
-    sys.exit(main(*sys.argv[1:]))
+    status = main(*sys.argv[1:])
+    sys.stdout.flush()
+    os._exit(status)  # NVRTC's destructors would add a tenth to the time.

@@ -36,7 +36,7 @@ from nbcuda.tuning.verdicts.effects import effects_of
 from nbcuda.tuning.verdicts.evidence import Evidence, RunRecord, gather
 from nbcuda.tuning.verdicts.sampling import sample_of
 
-_KEPT_VARIANTS = 16
+KEPT_VARIANTS = 16
 _SOME_FACTOR = 0.75
 # A run that the user did not ask for is stopped when it takes this many times as long as the run
 # that they did ask for.
@@ -66,8 +66,8 @@ class Runner:
     def __init__(self, problem: Problem) -> None:
         self.problem, self.device = problem, problem.device
         self.arguments = problem.arguments.values()
-        self._compiled = functools.lru_cache(_KEPT_VARIANTS)(self._compile)
-        self._effects = functools.lru_cache(_KEPT_VARIANTS)(self._analyse)
+        self._compiled = functools.lru_cache(KEPT_VARIANTS)(self._compile)
+        self._effects = functools.lru_cache(KEPT_VARIANTS)(self._analyse)
         self._watchdog = time_limit(problem.timeout)
         self._running = threading.RLock()
         self.sanitized: dict[str, list[Diagnostic] | None] = {}  # The keys are those of settings.
