@@ -46,6 +46,7 @@ bench: $(VENV)/.bench $(POCL) build/f264f84 build/installed
 	$(BIN)/python benchmarks/queues.py
 	$(BIN)/python benchmarks/sanitizer.py
 	$(BIN)/python benchmarks/profiler.py
+	$(BIN)/python benchmarks/debugger.py
 	$(BIN)/python benchmarks/tuning.py
 	$(BIN)/python benchmarks/lessons.py
 	$(BIN)/python -m tests.driver.build && $(BIN)/python -m benchmarks.launches --stand-in

@@ -51,6 +51,8 @@ if TYPE_CHECKING:
     from nbcuda.notebook import plots
     from nbcuda.notebook.explorer import explore
     from nbcuda.programs import Profiler, ProgramResult, run, set_defaults
+    from nbcuda.tools.debugger.origins import Origin
+    from nbcuda.tools.debugger.recording import Recording
     from nbcuda.tools.profiler.model.estimate import Estimate
     from nbcuda.tools.profiler.profile import Profile, compare
     from nbcuda.tools.reports import Finding, Report, Trace  # noqa: F401
@@ -74,11 +76,13 @@ __all__ = [
     "LaunchError",
     "Module",
     "Occupancy",
+    "Origin",
     "OutOfMemoryError",
     "Profile",
     "Profiler",
     "ProgramError",
     "ProgramResult",
+    "Recording",
     "Report",
     "ResultsError",
     "StaleKernelWarning",
@@ -118,6 +122,8 @@ _HOMES = {
     "synchronize to_device",
     "notebook.explorer": "explore",
     "programs": "Profiler ProgramResult run set_defaults",
+    "tools.debugger.origins": "Origin",
+    "tools.debugger.recording": "Recording",
     "tools.profiler.model.estimate": "Estimate",
     "tools.profiler.profile": "Profile compare",
     "tools.reports": "Finding Report Trace",

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 _PLOTTERS = {
     "Finding": "nbcuda.notebook.plots.findings:plot_finding",
     "Profile": "nbcuda.notebook.plots.profiles:plot_profile",
+    "Recording": "nbcuda.notebook.debugger.picture:plot_recording",
     "Timeline": "nbcuda.notebook.plots.timelines:plot_timeline",
     "Trace": "nbcuda.notebook.plots.traces:plot_trace",
     "Tuning": "nbcuda.notebook.displays.tunings:plot_tuning",

@@ -32,6 +32,12 @@ class CompileError(_DiagnosedError):
 class KernelFault(_DiagnosedError):
     """The kernel went wrong while running."""
 
+    debug_call = ""  # This Python opens the debugger at the fault of a launch on the engine.
+
+    def _render_traceback_(self) -> list[str]:
+        offer = [f"\nTo see it happen, run {self.debug_call}"] * bool(self.debug_call)
+        return [*super()._render_traceback_(), *offer]
+
 
 class ProgramError(Error):
     """A program exited with a failure. A negative `returncode` is the signal that ended it."""

@@ -13,7 +13,7 @@ from typing import Protocol
 
 from nbcuda.diagnostics import DeviceError
 from nbcuda.engine.faults import Extent, Fault
-from nbcuda.engine.machine_code import MachineCode, initial_value
+from nbcuda.engine.machine_code import MachineCode, Variables, initial_value
 from nbcuda.engine.passes.block_form import BlockForm
 from nbcuda.engine.runtime import abi, bindings, machine, watchdogs
 from nbcuda.hardware import Block, Grid
@@ -46,20 +46,23 @@ class Observer(Protocol):
 class EngineModule:
     """A loaded module, which owns its variables. A kernel is compiled when first launched."""
 
-    def __init__(self, code: MachineCode) -> None:
+    def __init__(self, code: MachineCode, borrowed: Variables | None = None) -> None:
+        """`borrowed` are variables whose memory and values belong to another module."""
         self.code, module = code, code.module
         self._entries: dict[tuple[str, BlockForm], int] = {}
         self._describe = functools.lru_cache(_KEPT_LAUNCHES)(self.code.describe)
-        self.variables: dict[str, Extent] = {}
-        weakref.finalize(self, _free, self.variables).atexit = False
-        for variable in module.variables:
+        own: dict[str, Extent] = {}
+        weakref.finalize(self, _free, own).atexit = False
+        new = [variable for variable in module.variables if variable.name not in (borrowed or ())]
+        for variable in new:
             address = bindings.allocate(variable.size)
             ctypes.memset(bindings.translate(address, variable.size), 0, variable.size)
-            self.variables[variable.name] = Extent(variable.name, address, variable.size)
+            own[variable.name] = Extent(variable.name, address, variable.size)
+        self.variables = {**own, **(borrowed or {})}
         addresses = [self.variables[variable.name].address for variable in module.variables]
         self._addresses = (ctypes.c_uint64 * len(addresses))(*addresses)
-        for variable, address in zip(module.variables, addresses, strict=True):
-            data = initial_value(variable, self.variables)
+        for variable in new:
+            data, address = initial_value(variable, self.variables), own[variable.name].address
             ctypes.memmove(bindings.translate(address, len(data)), data, len(data))
 
     def variable(self, symbol: str) -> Extent:

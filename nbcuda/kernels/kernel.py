@@ -25,6 +25,7 @@ from nbcuda.kernels.arguments.arrays import adopt
 from nbcuda.kernels.arguments.transfer import Transfer, check_devices
 from nbcuda.kernels.base import BaseKernel, BaseLaunch
 from nbcuda.kernels.configuration import launch_bound
+from nbcuda.kernels.debugging import debug_call, with_debug_call
 from nbcuda.kernels.replay import Replay
 from nbcuda.kernels.staging import subject_of
 from nbcuda.kernels.streams import Stream, check_stream, handle_on
@@ -39,8 +40,12 @@ from nbcuda.tools.sanitizer.sanitizer import Sanitizer
 from nbcuda.tools.symbolizer.symbolizer import Symbolizer
 from nbcuda.tools.tool import Tool
 
+if TYPE_CHECKING:
+    from nbcuda.tools.debugger.recording import Recording
+
 DEFAULT_BLOCKS = (Block(256), Block(16, 16), Block(8, 8, 4))
 _KEPT_LAUNCHES = 16
+_NOT_GIVEN: Any = object()
 # A launch is cached only if each item of its configuration has one of these immutable types.
 _CONSTANT = (numbers.Real, tuple, Grid, Block, Stream)
 
@@ -60,10 +65,16 @@ class Launch(BaseLaunch):
         kernel.check(self.grid, self.block, self.shared)
         for watcher in kernel.loaded.watchers:
             watcher(self, args, keywords)
-        if self.stream is None and not keywords and (params := kernel.fast_packer.pack(args)):
-            kernel.run(self, params, args)
-        else:
-            self._call_slowly(kernel.signature.positional(args, keywords))
+        try:
+            if self.stream is None and not keywords and (params := kernel.fast_packer.pack(args)):
+                kernel.run(self, params, args)
+            else:
+                self._call_slowly(kernel.signature.positional(args, keywords))
+        except KernelFault as fault:
+            if kernel.device.id == "cpu":  # A GPU may report an earlier launch's fault.
+                given = kernel.signature.positional(args, keywords)
+                fault.debug_call = debug_call(self, given, fault.diagnostics[0])
+            raise
 
     def _call_slowly(self, given: tuple[Any, ...]) -> None:
         """Handles keywords, streams, host arrays and arguments that have not been seen before."""
@@ -104,10 +115,39 @@ class Launch(BaseLaunch):
         self.kernel.check(self.grid, self.block, self.shared)
         return tool.run(subject_of(self, args, keywords))
 
-    def sanitize(self, /, *args: Any, **keywords: Any) -> Report:
-        """Looks for races and the like, on the CPU engine. No argument is changed."""
-        trace: Trace = self.observe(Sanitizer(), *args, **keywords)
-        return trace.report
+    def sanitize(self, /, *args: Any, nan: Any = _NOT_GIVEN, **keywords: Any) -> Report:
+        """Looks for races and the like, on the CPU engine. No argument is changed.
+
+        With `nan=True`, it also finds where each NaN or infinity in the output was born.
+        """
+        params = self.kernel.signature.params[len(args) :]
+        if nan is not _NOT_GIVEN and any(param.name == "nan" for param in params):
+            keywords["nan"], nan = nan, _NOT_GIVEN  # The kernel's own parameter comes first.
+        args = self.kernel.signature.positional(args, keywords)
+        report: Report = self.observe(Sanitizer(), *args).report
+        if nan is not _NOT_GIVEN and nan:
+            from nbcuda.tools.debugger.nans import NanFinder
+
+            report = Report((*report.diagnostics, *self.observe(NanFinder(), *args)))
+        return Report(tuple(with_debug_call(self, args, found) for found in report.diagnostics))
+
+    def debug(
+        self,
+        /,
+        *args: Any,
+        block: ShapeLike = (0, 0, 0),
+        thread: ShapeLike | None = None,
+        line: int | None = None,
+        **keywords: Any,
+    ) -> "Recording":
+        """Records all that one block does, on the CPU engine. No argument is changed.
+
+        The widget opens where `thread` first comes to `line`, or else at a fault.
+        """
+        from nbcuda.tools.debugger.recording import Debugger  # The import would slow a first cell.
+
+        recording: Recording = self.observe(Debugger(block, thread, line), *args, **keywords)
+        return recording
 
     def trace(self, /, *args: Any, **keywords: Any) -> Trace:
         """Records which thread touches which element of a small launch. No argument is changed."""

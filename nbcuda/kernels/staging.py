@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from nbcuda.devices import Buffer, Bytes, PtxImage, get_device
+from nbcuda.devices import Bytes, PtxImage, get_device
 from nbcuda.engine import EngineModule
 from nbcuda.engine.machine_code import MachineCode
 from nbcuda.kernels.arguments.arrays import as_pointer
@@ -24,7 +24,6 @@ from nbcuda.tools.symbolizer.symbolizer import Symbolizer
 @dataclass(frozen=True)
 class StagedRun(InstrumentedRun):
     transfer: Transfer
-    buffers: list[Buffer]  # The module's variables point to these copies.
 
 
 def subject_of(launch: BaseLaunch, args: tuple[Any, ...], keywords: dict[str, Any]) -> Subject:
@@ -59,7 +58,7 @@ def stage_with(
     extents = {demangle(name): extent for name, extent in module.variables.items()}
     for name in extents.keys() & values.keys():
         cpu.write(extents[name].address, values[name])
-    buffers = []
+    buffers = list(dict.fromkeys(item.buffer for item in transfer.placed if item.buffer))
     # An array that `module.set` stored in a variable is copied too, if it is still pointed to.
     for (name, offset), array in kernel.loaded.referenced.items():
         pointer = as_pointer(array.buffer)
@@ -69,4 +68,4 @@ def stage_with(
             cpu.write(extents[name].address + offset, as_pointer(buffer))
     shape, symbol = (config.grid, config.block), image.kernels[kernel.symbol].name
     symbolizer = Symbolizer(kernel.name, *shape, transfer.arrays, image, kernel.tree)
-    return StagedRun(module, symbol, config, transfer.params, symbolizer, transfer, buffers)
+    return StagedRun(module, symbol, config, transfer.params, symbolizer, buffers, transfer)

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from nbcuda.analysis.timeline import Timeline
 from nbcuda.compiler import source_of
@@ -21,10 +22,14 @@ from nbcuda.devices import Device
 from nbcuda.devices.choice import check_admits_program
 from nbcuda.diagnostics import Diagnostic, KernelFault, ProgramError
 from nbcuda.hardware import whole_number
+from nbcuda.kernels.debugging import LaunchChoice
 from nbcuda.programs.building import build
 from nbcuda.programs.process import OutputLimitError, Terminal, run_process
 from nbcuda.toolchain import scratch
 from nbcuda.tools.profiler.profile import Profile
+
+if TYPE_CHECKING:
+    from nbcuda.tools.debugger.recording import Recording
 
 MAX_OUTPUT = 64 << 20
 
@@ -43,6 +48,7 @@ class ProgramResult:
     timeline: Timeline | None = (
         None  # A program has one if it ran on the engine with a GPU's clock.
     )
+    recording: "Recording | None" = None  # A program has one if it ran with `debug`.
 
     @property
     def ending(self) -> str:
@@ -75,6 +81,7 @@ def run(
     max_output: int | None = MAX_OUTPUT,
     clock: str | None = None,
     gpus: int | None = None,
+    debug: bool | int | str = False,
 ) -> ProgramResult:
     """Builds and runs a source with a `main()`. A failure to run is in the result, not raised.
 
@@ -83,16 +90,23 @@ def run(
 
     A program that prints more than `max_output` bytes is stopped, and the result has what it
     printed until then. None means no limit.
+
+    With `debug`, the program runs on the CPU engine, and the result has a `recording` of a launch:
+    the one that faults or else the first, or one such as `3`, `"scan"` or `"scan:3"`.
     """
     if max_output is not None:
         max_output = whole_number(max_output, "max_output")
     code = source_of(source, headers=headers)
-    program = build(code, flags, device, gpu, (), sanitize, profile, clock, gpus)
+    debugged = None if debug is False or debug is None else LaunchChoice.parse(debug)
+    program = build(
+        code, flags, "cpu" if debugged else device, gpu, (), sanitize, profile, clock, gpus
+    )
     out: list[str] = []
     err: list[str] = []
     given = stdin.encode() if isinstance(stdin, str) else stdin or b""
     words = [args] if isinstance(args, str) else list(map(str, args))
-    result = execute(program, words, Terminal(out.append, err.append, given, max_output))
+    terminal = Terminal(out.append, err.append, given, max_output)
+    result = execute(program, words, terminal, debugged=debugged)
     diagnostics = program.module.diagnostics + result.diagnostics
     return replace(result, stdout="".join(out), stderr="".join(err), diagnostics=diagnostics)
 
@@ -103,6 +117,7 @@ def execute(
     terminal: Terminal,
     report: Callable[[Diagnostic], object] = lambda found: None,
     wrapper: Sequence[str] = (),
+    debugged: LaunchChoice | None = None,
 ) -> ProgramResult:
     """Runs a built program, under the command `wrapper` (such as a profiler) if there is one.
 
@@ -129,13 +144,15 @@ def execute(
             program.is_profiled,
             has_gpu_clock=program.has_gpu_clock and not program.card,
             other_gpus=(program.gpu,) * (program.gpus - 1),
+            debugged=debugged,
         )
         server = Server(Session(BuiltProgram(path, image.job.nvcc, program), settings, keep))
-        start = time.perf_counter()
+        start, recording = time.perf_counter(), None
         try:
             status = run_process([*wrapper, path, *args], environment, terminal, server.answer)
             seconds = time.perf_counter() - start
             server.finish(status)
+            recording = server.debugger.recording()
         except OutputLimitError:
             status, seconds = -signal.SIGKILL.value, time.perf_counter() - start
             keep(_too_much_output(terminal))
@@ -144,7 +161,7 @@ def execute(
                 report(diagnostic)
     profiles, copies = tuple(server.profiler.profiles), server.profiler.copies
     result = ProgramResult(status, tuple(found), seconds, profiles=profiles, copies=copies)
-    return replace(result, timeline=server.clock.timeline)
+    return replace(result, timeline=server.clock.timeline, recording=recording)
 
 
 def _unused_on_a_gpu(program: Executable) -> Iterator[Diagnostic]:

@@ -13,6 +13,11 @@ if TYPE_CHECKING:
 Verb = Literal["reads", "writes", "updates"]
 
 
+def position(number: int, shape: Block | Grid) -> tuple[int, int, int]:
+    """Returns the x, y and z of the thread or the block with a flat number."""
+    return number % shape.x, number // shape.x % shape.y, number // (shape.x * shape.y)
+
+
 @dataclass(frozen=True)
 class Access:
     """One thread's access. Blocks, threads and elements are numbered as if they were flat."""
@@ -57,10 +62,15 @@ class Finding(Diagnostic):
     notes: tuple[str, ...] = ()
     grid: Grid | None = field(default=None, repr=False)
     block: Block | None = field(default=None, repr=False)
+    # These are the flat numbers of the block and the thread that the message is about.
+    culprit: tuple[int, int] | None = field(default=None, repr=False)
+    # This Python opens the debugger at that thread.
+    debug_call: str = field(default="", repr=False, compare=False)
 
     def __str__(self) -> str:
         gutter = " " * len(str(self.line or 0))
-        return "\n".join([super().__str__(), *(f"{gutter} = note: {n}" for n in self.notes)])
+        lines = [super().__str__(), *(f"{gutter} = note: {note}" for note in self.notes)]
+        return "\n".join(lines + [f"{gutter} = debug: {self.debug_call}"] * bool(self.debug_call))
 
     def plot(self) -> "Figure | None":
         """Draws the threads and elements involved, or returns None if the finding has none."""

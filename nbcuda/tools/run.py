@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from nbcuda.devices import PtxImage
+from nbcuda.devices import Buffer, PtxImage
 from nbcuda.diagnostics import CompileError, Diagnostic, KernelFault
 from nbcuda.engine import EngineModule, Outcome, Unsupported
 from nbcuda.engine.machine_code import MachineCode
@@ -55,6 +55,7 @@ class InstrumentedRun:
     config: LaunchConfig
     params: bytes
     symbolizer: Symbolizer
+    buffers: Sequence[Buffer]  # These hold the copies, apart from the module's variables.
 
     def run(self, observer: Observer | None = None) -> Outcome:
         """Launches the kernel. A fault is in the outcome, and is not raised."""

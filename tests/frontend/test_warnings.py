@@ -10,7 +10,7 @@ HEAD = [
     *(f"#include <{name}>" for name in ("cstdio", "cstring", "vector")),
     *("#define THREADS 256", "#define MANY 2048", "#define TID threadIdx.x"),
     "__device__ void wait_for_all() { __syncthreads(); }",
-    "struct Pair { float* p; };",
+    "struct Pair { float* p; }; __device__ float *pointer, table[8];",
     "void use(float*); " + KERNEL,
 ]
 SETUP = "const int n = 1000; float h[n] = {}, *d; cudaMalloc(&d, n * sizeof(float));"
@@ -50,6 +50,7 @@ ON_THE_HOST = [
         "DeviceToHost",
     ),
     ("missing-sizeof", "cudaMemset(d, 0, @ * n);", "2", "4"),
+    ("missing-sizeof", "cudaMemcpyToSymbol(@, sizeof d);", "table, d", "pointer, &d"),
     ("missing-sizeof", "cudaMemset(d, 0, sizeof(@));", "d", "h"),
     ("missing-sizeof", "size_t size = n; @ cudaMemset(d, 0, size);", "", "size *= sizeof(float);"),
     ("missing-sizeof", "size_t rows = n@; cudaMemset(d, 0, rows);", "", " * 4"),

@@ -8,6 +8,8 @@ from IPython.core.interactiveshell import InteractiveShell
 from IPython.utils.capture import capture_output
 from traitlets.config import Config
 
+from tests.notebook.browser import chromium, lab  # noqa: F401 - These are fixtures.
+
 
 @pytest.fixture
 def notebook():

@@ -1,26 +1,16 @@
 """Lessons and widgets in real JupyterLab. Screenshots go to build/screenshots."""
 
 import contextlib
-import json
-import os
 import re
-import secrets
-import shutil
-import subprocess
-import sys
-import time
 
-import nbformat
 import pytest
 from nbconvert import HTMLExporter
-from nbformat.v4 import new_code_cell, new_notebook
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
+from tests.notebook.browser import SCREENSHOTS, cell_with, has_no_errors, wait_for_all
 from tests.notebook.lesson import LESSONS
-from tests.support import ROOT
 
 pytestmark = pytest.mark.browser
-SCREENSHOTS = ROOT / "build/screenshots"
 ENDLESS = [
     "%load_ext nbcuda",
     "%%cuda\n__global__ void spin(bool go) { while (go) {} }",
@@ -130,72 +120,6 @@ __global__ void fill(int* v) { v[threadIdx.x] = 1; }""",
 GRIDS = [*EDITS[:2], "nbcuda.explore(turn, np.zeros(4096, 'f'), size=4096, shared=4096)"]
 
 
-@pytest.fixture(scope="module")
-def chromium():
-    names = (os.environ.get("CHROMIUM", "chromium"), "chromium-browser", "google-chrome")
-    path = next(filter(None, map(shutil.which, names)), None)
-    if not path:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("Chromium is not installed")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path)
-
-
-@pytest.fixture(scope="module")
-def lab(chromium, tmp_path_factory):
-    """A function that opens a notebook and runs all its cells."""
-    folder, token = tmp_path_factory.mktemp("lab"), secrets.token_hex()
-    metadata = nbformat.read(LESSONS[0], 4).metadata
-    books = {"endless": ENDLESS, "language": LANGUAGE, "program": ["%load_ext nbcuda", PROGRAM]}
-    books |= {"analyses": ANALYSES, "explorers": EXPLORERS, "highlighting": LANGUAGE[:2]}
-    books |= {"texts": TEXTS, "edits": EDITS, "grids": GRIDS, "findings": FINDINGS}
-    for name, cells in books.items():
-        book = new_notebook(cells=list(map(new_code_cell, cells)), metadata=metadata)
-        nbformat.write(book, folder / f"{name}.ipynb")
-    places = ("JUPYTER_CONFIG_DIR", "JUPYTER_RUNTIME_DIR", "JUPYTER_DATA_DIR", "IPYTHONDIR")
-    environment = os.environ | {name: str(folder / f".{name}") for name in places}
-    environment["JUPYTER_PATH"] = str(folder / ".path")  # The installed extension is only a copy.
-    shutil.copytree(ROOT / "labextension", folder / ".path/labextensions/nbcuda")
-    options = [
-        "--no-browser",
-        "--ip=127.0.0.1",
-        f"--IdentityProvider.token={token}",
-        "--LabApp.expose_app_in_browser=True",
-        "--LabApp.news_url=None",
-        "--LabApp.extension_manager=readonly",
-        "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
-    ]
-    server = subprocess.Popen(
-        [sys.executable, "-m", "nbcuda", "lab", ".", "--", *options], cwd=folder, env=environment
-    )
-    try:
-        while not (started := list(folder.glob(".JUPYTER_RUNTIME_DIR/jpserver-*-open.html"))):
-            assert server.poll() is None
-            time.sleep(0.2)
-        url = json.loads(next(started[0].parent.glob("jpserver-*.json")).read_text())["url"]
-
-        def run_all(name, run=True):
-            page = chromium.new_page(viewport={"width": 1400, "height": 900})
-            page.goto(f"{url}lab/workspaces/{name}/tree/{name}.ipynb?token={token}")
-            page.add_style_tag(content=".Toastify { display: none }")  # it covers screenshots
-            page.wait_for_function(
-                "window.jupyterapp?.shell.currentWidget?.sessionContext?.kernelDisplayStatus == 'idle'",
-                timeout=120_000,
-            )
-            if run:
-                page.evaluate("void jupyterapp.commands.execute('notebook:run-all-cells')")
-            return page
-
-        run_all.folder = folder
-        run_all.address = re.search(r'href="(.*?)"', started[0].read_text())[1]
-        expect.set_options(timeout=120_000)
-        yield run_all
-    finally:
-        server.terminate()
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            server.wait(15)
-        server.kill()  # now and then, one of its threads keeps it from ending
-
-
 def drag(page, slider, distance):
     handle = slider.locator(".noUi-handle")
     handle.hover()
@@ -232,32 +156,6 @@ class Explorer:
         expect(self.button("Cancel")).to_be_disabled()
         self.page.wait_for_timeout(700)
         self.box.screenshot(path=SCREENSHOTS / f"{name}.png")
-
-
-def wait_for_all(page):
-    page.wait_for_function(
-        """[...jupyterapp.shell.currentWidget.content.model.cells]
-           .every(cell => cell.type != "code" || cell.executionCount)""",
-        timeout=120_000,
-    )
-
-
-def cell_with(page, text):
-    """Scrolls to it, and gives its number."""
-    return page.evaluate(
-        """async text => {
-          const book = jupyterapp.shell.currentWidget.content;
-          const has = cell => cell.type == "code" && cell.sharedModel.getSource().includes(text);
-          book.activeCellIndex = [...book.model.cells].findIndex(has);
-          await book.scrollToItem(book.activeCellIndex, "center");
-          return book.activeCellIndex;
-        }""",
-        text,
-    )
-
-
-def has_no_errors(page):
-    return page.locator('[data-mime-type="application/vnd.jupyter.stderr"]').count() == 0
 
 
 def test_dragging_switching_the_gpu_and_sweeping(lab):
@@ -322,7 +220,7 @@ def test_a_student_slides_and_solves_an_exercise(lab):
 
 
 def test_a_cell_is_highlighted_as_cuda_while_it_starts_with_the_magic(lab):
-    page = lab("highlighting")
+    page = lab("highlighting", LANGUAGE[:2])
     python, cuda = (page.locator(".jp-Cell .cm-content").nth(n) for n in range(2))
     expect(python).to_have_attribute("data-language", "python")
     expect(cuda).to_have_attribute("data-language", "cpp")
@@ -343,7 +241,7 @@ def test_a_cell_is_highlighted_as_cuda_while_it_starts_with_the_magic(lab):
 
 
 def test_keys_an_impossible_block_cancelling_and_the_dark_theme(lab):
-    page = lab("explorers")
+    page = lab("explorers", EXPLORERS)
     page.set_viewport_size({"width": 1280, "height": 800})
     explorer = Explorer(page, 2)
     explorer.button("Sweep").click()
@@ -390,7 +288,7 @@ def test_keys_an_impossible_block_cancelling_and_the_dark_theme(lab):
 
 
 def test_the_interrupt_button_stops_an_endless_kernel(lab):
-    page = lab("endless")
+    page = lab("endless", ENDLESS)
     expect(page.get_by_text("spinning")).to_be_visible()
     page.locator('.jp-NotebookPanel [data-command="notebook:interrupt-kernel"]').first.click()
     expect(page.get_by_text("KeyboardInterrupt").first).to_be_attached()
@@ -400,7 +298,7 @@ def test_the_interrupt_button_stops_an_endless_kernel(lab):
 
 
 def test_a_race_a_trace_and_an_overrun_have_pictures(lab):
-    page = lab("findings")
+    page = lab("findings", FINDINGS)
     page.set_viewport_size({"width": 1400, "height": 1800})
     expect(page.get_by_text("KernelFault")).to_be_attached()
     expect(page.locator(".jp-OutputArea img")).to_have_count(3)
@@ -408,7 +306,7 @@ def test_a_race_a_trace_and_an_overrun_have_pictures(lab):
 
 
 def test_the_outline_folds_and_tab_completes(lab):
-    page = lab("language")
+    page = lab("language", LANGUAGE)
     page.set_viewport_size({"width": 1400, "height": 2200})
     tree = page.locator(".nbcuda-tree")
     expect(tree).to_be_visible()
@@ -430,7 +328,7 @@ def test_the_outline_folds_and_tab_completes(lab):
 
 
 def test_a_program_prompts_and_can_be_interrupted(lab):
-    page = lab("program")
+    page = lab("program", ["%load_ext nbcuda", PROGRAM])
     for number in ("21", "0"):
         field = page.locator(".jp-Stdin-input:not([data-answered])")
         expect(field).to_be_visible()
@@ -467,7 +365,7 @@ def test_a_program_prompts_and_can_be_interrupted(lab):
 
 
 def test_a_report_and_a_profile_show_their_pictures(lab):
-    page = lab("analyses")
+    page = lab("analyses", ANALYSES)
     for cell, (name, words) in enumerate([("race", "error[race]"), ("profile", "32 sectors")], 2):
         page.evaluate(f"jupyterapp.shell.currentWidget.content.scrollToItem({cell}, 'center')")
         output = page.locator(".jp-RenderedHTML", has_text=words)
@@ -487,7 +385,7 @@ def test_the_address_that_is_printed_opens_the_first_lesson(lab, chromium):
 
 
 def test_source_lines_stay_text_and_in_view_here_and_in_an_exported_page(lab, chromium):
-    page = lab("texts")
+    page = lab("texts", TEXTS)
     page.set_viewport_size({"width": 1100, "height": 2600})
     expect(page.locator("mjx-container")).to_have_count(1)  # The last cell shows that MathJax ran.
     expect(page.locator("td", has_text="It costs $x$.").last).to_be_visible()
@@ -509,7 +407,7 @@ def test_source_lines_stay_text_and_in_view_here_and_in_an_exported_page(lab, ch
 
 
 def test_the_grids_handle_stays_at_auto_when_the_gpu_changes(lab):
-    page = lab("grids")
+    page = lab("grids", GRIDS)
     wait_for_all(page)
     explorer = Explorer(page, 2)
     slider = explorer.slider("grid x")
@@ -524,7 +422,7 @@ def test_the_grids_handle_stays_at_auto_when_the_gpu_changes(lab):
 
 
 def test_an_explorer_says_what_is_wrong_and_is_saved_as_a_picture(lab):
-    page = lab("edits")
+    page = lab("edits", EDITS)
     page.set_viewport_size({"width": 1300, "height": 2200})
     wait_for_all(page)
     expect(Explorer(page, 2).status).to_contain_text("shared=lambda block")

@@ -7,6 +7,7 @@ from nbcuda.course.feedback.result import Result
 from nbcuda.course.grading.exercise import Exercise
 from nbcuda.course.grading.program import ProgramExercise
 from nbcuda.diagnostics import UnknownNameError
+from nbcuda.kernels.debugging import as_python
 
 EXERCISES: dict[str, Exercise | ProgramExercise] = {
     exercise.name: exercise for exercise in (*basics.ALL, *memory.ALL, *cooperation.ALL)
@@ -20,4 +21,5 @@ def check(answer: Any, name: str | None = None) -> Result:
             f"{f'no exercise is called `{name}`' if name else 'this is no kernel'}; run the "
             "exercise's %%cuda cell, and keep the name that it gives the kernel"
         )
-    return EXERCISES[name].check(answer)
+    words = [as_python(answer, name)] + [repr(name)] * (name != getattr(answer, "name", None))
+    return EXERCISES[name].check(answer).offering(f"course.check({', '.join(words)})")

@@ -19,6 +19,8 @@ from nbcuda.diagnostics import CompileError, KernelFault, LaunchError, UnknownNa
 from nbcuda.engine.runtime.watchdogs import time_limit, watched
 from nbcuda.hardware import Resources, check_launch
 from nbcuda.kernels import Kernel, KernelFamily, Launch
+from nbcuda.kernels.debugging import as_python
+from nbcuda.tools.sanitizer.sanitizer import Sanitizer
 from nbcuda.tuning.problems.space import call, several
 
 Case = dict[str, int]
@@ -77,6 +79,10 @@ class Exercise:
         if not isinstance(kernel, Kernel | KernelFamily):
             message = f"It needs a kernel, not a {type(kernel).__name__}; run its %%cuda cell."
             return Result(self.name, message, "launch")
+        code = f"{as_python(self, 'exercise')}.check({as_python(kernel, kernel.name)})"
+        return self._grade(kernel).offering(code)
+
+    def _grade(self, kernel: Kernel | KernelFamily) -> Result:
         attempts = []
         for case in self.cases:
             outcome = self._guarded(self._attempt, kernel, case)
@@ -117,10 +123,11 @@ class Exercise:
         inputs = arguments.fitted(inputs, launch.kernel, self.tolerance)
         wanted = self._wanted(case, inputs)
         values = arguments.in_order(launch.kernel, case, inputs, wanted, self.tolerance)
-        if not (report := launch.sanitize(*values.values())).ok:
+        failed = launch, tuple(values.values())
+        if not (report := launch.observe(Sanitizer(), *values.values()).report).ok:
             has_race = any(found.code == "race" for found in report.diagnostics)
             message = "it has a bug." + outputs.unused_index(launch) * has_race
-            return Result(self.name, message, "bug", report=report)
+            return Result(self.name, message, "bug", report=report, failed=failed)
         after = launch.preview(*values.values())
         for name in dict.fromkeys([*wanted, *after]):
             right = wanted[name] if name in wanted else np.asarray(values[name])
@@ -133,7 +140,7 @@ class Exercise:
                     raise ExerciseError(f"reference= gives another `{name}` each time")
                 elif not found.is_unwritten.all():
                     message += outputs.unused_index(launch)
-                return Result(self.name, message, "output", difference=found)
+                return Result(self.name, message, "output", difference=found, failed=failed)
         return Attempt(launch, inputs, values, wanted, self.tolerance)
 
     def _stressed(self, attempt: Attempt, case: Case) -> Result | None:
@@ -147,7 +154,8 @@ class Exercise:
             values = arguments.in_order(kernel, case, inputs, wanted, self.tolerance)
             if found := replace(attempt, arguments=values, wanted=wanted).difference():
                 message = f"on {words}, {outputs.describe(found, self.tolerance)}"
-                return Result(self.name, message, "output", difference=found)
+                failed = attempt.launch, tuple(values.values())
+                return Result(self.name, message, "output", difference=found, failed=failed)
         return None
 
     def _launch(self, kernel: Any, case: Case) -> Launch:

@@ -61,6 +61,7 @@ class Setup:
     sanitizer: bytes  # This is the path of the tool's library, or is empty if the tool is off.
     profiler: bytes
     gpu_clock: HostCosts | None = None
+    is_debugged: bool = False
 
 
 @dataclass(frozen=True)
@@ -284,6 +285,17 @@ class LaunchRecord:
     config: LaunchConfig
     params: bytes
     allocation_ends: Sequence[int]
+
+
+@dataclass(frozen=True)
+class OfferSnapshot(Request[bytes]):
+    """Says, with the debugger on, that a launch is about to run.
+
+    The reply is the path of a file for all device memory, or is empty. In the file, each allocation
+    follows its address and its size, which have 8 bytes each.
+    """
+
+    launch: LaunchRecord
 
 
 @dataclass(frozen=True)

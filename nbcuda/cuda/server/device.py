@@ -50,7 +50,7 @@ class DeviceService(Service):
         devices = [describe(gpu, number) for number, gpu in enumerate(settings.gpus)]
         host = msg.HostCosts(round(1e9 * costs.SUBMIT_SECONDS), round(1e9 * costs.WAKE_SECONDS))
         self.session.has_begun, clock = True, host if settings.has_gpu_clock else None
-        return msg.Setup(devices, settings.is_lazy, first, second, clock)
+        return msg.Setup(devices, settings.is_lazy, first, second, clock, bool(settings.debugged))
 
     def on_get_free_memory(self, request: msg.GetFreeMemory) -> int:
         return bindings.room()

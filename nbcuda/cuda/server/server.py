@@ -6,6 +6,7 @@ from nbcuda.cuda.protocol import messages as msg
 from nbcuda.cuda.protocol import wire
 from nbcuda.cuda.server.calls import CallService
 from nbcuda.cuda.server.clock.service import ClockService
+from nbcuda.cuda.server.debugging import DebuggerService
 from nbcuda.cuda.server.device import DeviceService
 from nbcuda.cuda.server.launches import LaunchService
 from nbcuda.cuda.server.modules import ModuleService
@@ -24,6 +25,8 @@ class Server:
         services = [self.profiler, self.clock, self._calls, LaunchService(session, self.profiler)]
         self.sanitizer, self._ordering = SanitizerService(session), OrderingService(session)
         services += [DeviceService(session), ModuleService(session), self.sanitizer, self._ordering]
+        self.debugger = DebuggerService(session)
+        services.append(self.debugger)
         methods = [getattr(s, name) for s in services for name in dir(s) if name.startswith("on_")]
         self.handlers = {method.__annotations__["request"]: method for method in methods}
 

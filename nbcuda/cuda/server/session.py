@@ -11,6 +11,7 @@ from nbcuda.cuda.server.program import Program
 from nbcuda.cuda.server.units import ProgramKernel, Unit
 from nbcuda.diagnostics import Diagnostic, Severity
 from nbcuda.hardware import Gpu, find_gpu
+from nbcuda.kernels.debugging import LaunchChoice
 
 MOST_TIMED_REPEATS = 40
 _NOT_SUPPORTED = 801  # This is CUDA_ERROR_NOT_SUPPORTED.
@@ -27,6 +28,7 @@ class Settings:
         12  # A GPU's clock needs every kernel and configuration, so it has no limit.
     )
     other_gpus: tuple[Gpu, ...] = ()
+    debugged: LaunchChoice | None = None
 
     @classmethod
     def from_environment(cls) -> "Settings":

@@ -81,6 +81,9 @@ def _byte_counts(model: SemanticModel) -> Iterator[tuple[ast.Expression, ast.Exp
         name = getattr(call.function, "name", "")
         if name in _CALLS and len(call.args) > _CALLS[name][1]:
             pointer, size = (call.args[place] for place in _CALLS[name])
+            # A symbol that is a pointer is itself what gets copied.
+            if name == "cudaMemcpyToSymbol" and isinstance(bare(pointer).type, ast.PointerType):
+                continue
             yield getattr(bare(pointer), "operand", pointer) if "Malloc" in name else pointer, size
         elif name == "malloc" and isinstance(cast := next(model.ancestors(call)), ast.Cast):
             yield from ((cast, size) for size in call.args[:1])

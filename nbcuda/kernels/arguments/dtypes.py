@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from nbcuda import ast
+from nbcuda.analysis.small_floats import SMALL_FLOATS, dtype_named, is_small_float
 from nbcuda.diagnostics import LaunchError
-from nbcuda.kernels.arguments.small_floats import SMALL_FLOATS, dtype_named, is_small_float
 
 DType = np.dtype[Any]
 _LETTERS = {"bool": "b", "signed": "i", "unsigned": "u", "float": "f"}

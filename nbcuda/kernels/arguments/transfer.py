@@ -69,6 +69,7 @@ class Transfer:
                 item.pointer.name,
                 Extent(item.pointer.name, item.address, item.pointer.array.nbytes),
                 innermost(item.pointer.element).size or item.pointer.array.dtype.itemsize,
+                given=(item.pointer.array.dtype, item.pointer.array.shape),
             )
             for item in self.placed
         ]

@@ -12,13 +12,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nbcuda import ast
+from nbcuda.analysis.small_floats import SMALL_FLOATS, dtype_named, finfo, is_small_float
 from nbcuda.ast.types import innermost
 from nbcuda.diagnostics import LaunchError
 from nbcuda.hardware import Block, Grid
 from nbcuda.kernels.arguments import dtypes
 from nbcuda.kernels.arguments.arrays import DeviceArray, adopt, as_bytes, check_plain
 from nbcuda.kernels.arguments.dtypes import DType, check_array, complex_part, dtype_of
-from nbcuda.kernels.arguments.small_floats import SMALL_FLOATS, dtype_named, finfo, is_small_float
 
 _FLOAT_CODES = {2: "e", 4: "f", 8: "d"}
 _BY_VALUE = (ast.ScalarType, ast.ArrayType, ast.RecordType)

@@ -1,5 +1,6 @@
 """The sanitizer's reports and traces in a notebook."""
 
+from collections import Counter
 from collections.abc import Iterable
 from html import escape
 from typing import Any
@@ -8,6 +9,7 @@ from IPython.display import display
 
 from nbcuda.diagnostics import Diagnostic, KernelFault
 from nbcuda.kernels import Launch
+from nbcuda.kernels.debugging import LaunchChoice
 from nbcuda.notebook.colours import BLUE, ORANGE, RED
 from nbcuda.tools.reports import Finding, Report, Trace
 
@@ -62,3 +64,15 @@ def sanitize_first(launch: Launch, args: tuple[Any, ...], keywords: dict[str, An
         raise KernelFault(report.diagnostics)
     if report.diagnostics:
         display(report)
+
+
+def debug_first(
+    choice: LaunchChoice,
+    counts: Counter[str],
+    launch: Launch,
+    args: tuple[Any, ...],
+    keywords: dict[str, Any],
+) -> None:
+    """Shows the debugger before the chosen launch from a `%%cuda --debug` cell."""
+    if choice.count(counts, launch.kernel.name):
+        display(launch.debug(*launch.kernel.signature.positional(args, keywords)))

@@ -2,6 +2,7 @@
 
 import argparse
 import sys
+from collections import Counter
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -85,6 +86,8 @@ class CudaMagics(Magics):
         except BaseException:
             self.cells.fail(cell_id, names, self._label())
             raise
+        if parsed.debug:
+            module.watch(partial(reports.debug_first, parsed.debug, Counter()))
         if parsed.sanitize:
             module.watch(reports.sanitize_first)
         if parsed.profile:

@@ -10,9 +10,10 @@ from IPython.core.error import UsageError
 from IPython.core.magic_arguments import MagicArgumentParser
 
 from nbcuda.cuda.choices import CLOCKS
-from nbcuda.diagnostics import UnknownNameError
+from nbcuda.diagnostics import LaunchError, UnknownNameError
 from nbcuda.frontend.advice.flags import misspelt_flag
 from nbcuda.hardware import find_gpu
+from nbcuda.kernels.debugging import LaunchChoice
 from nbcuda.programs.building import SUFFIXES
 from nbcuda.programs.defaults import DEFAULTS, Profiler
 
@@ -38,6 +39,13 @@ def _parser(name: str, *, builds: bool = False) -> argparse.ArgumentParser:
         add("--args", default="", help="the program's arguments, in quotes")
         add("--stdin", metavar="TEXT", help="the program's input, in place of prompts")
         add("--sanitize", action="store_true", help="look for races, on the CPU engine")
+        add(
+            "--debug",
+            nargs="?",
+            const=True,
+            metavar="LAUNCH",
+            help="debug a launch such as 3, scan or scan:3; by default a fault's or the first",
+        )
         add("--timeit", action="store_true", help="time the whole program; -t for short")
         add("--profile", action="store_true", help="profile each kernel; -p for short")
         add("--profiler", type=Profiler, metavar="ncu|nsys", help="-l for short")
@@ -98,6 +106,10 @@ def parse(parser: argparse.ArgumentParser, line: str) -> argparse.Namespace:
             find_gpu(parsed.gpu)
         except UnknownNameError as error:
             raise UsageError(f"--gpu: {error}") from None
+    try:
+        parsed.debug = None if parsed.debug is None else LaunchChoice.parse(parsed.debug)
+    except LaunchError as error:
+        raise UsageError(f"--debug: {error}") from None
     if parser is CUDA:
         parsed.compile = _truth(parsed.compile or "false")
     parsed.profiler = parsed.profiler or DEFAULTS.profiler

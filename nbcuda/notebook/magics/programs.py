@@ -28,13 +28,20 @@ _MOST_RUNS, _ENOUGH_SECONDS = 7, 5
 
 def build(source: Source, others: list[str], parsed: argparse.Namespace) -> Executable:
     profiles = parsed.profile and not _profiler(parsed)
-    if profiles and get_program_device(parsed.device)[1]:
+    if profiles and not parsed.debug and get_program_device(parsed.device)[1]:
         message = f"{parsed.profiler.value} was not found, so nbcuda profiles on the CPU engine"
         _show([Diagnostic("note", "no-profiler", message)])
     device = (
         get_device(parsed.device, isolate=True) if getattr(parsed, "isolate", 0) else parsed.device
     )
-    options = parsed.flags, device, parsed.gpu, others, parsed.sanitize, profiles
+    options = (
+        parsed.flags,
+        "cpu" if parsed.debug else device,
+        parsed.gpu,
+        others,
+        parsed.sanitize,
+        profiles,
+    )
     return building.build(source, *options, parsed.clock, parsed.gpus)
 
 
@@ -45,7 +52,8 @@ def run(program: Executable, parsed: argparse.Namespace) -> None:
     found: list[Diagnostic] = []
     try:
         with contextlib.closing(console):
-            result = execute(program, parsed.args, terminal, found.append, _profiler(parsed))
+            tools = _profiler(parsed), parsed.debug
+            result = execute(program, parsed.args, terminal, found.append, *tools)
     except KeyboardInterrupt as stop:  # IPython shows this line in place of a traceback.
         _show(found)
         vars(stop)["_render_traceback_"] = lambda: ["KeyboardInterrupt: the program was stopped"]
@@ -53,7 +61,7 @@ def run(program: Executable, parsed: argparse.Namespace) -> None:
     _show(other for other in found if other.severity != "error")  # The errors end the cell.
     # A KernelFault has its pictures shown once it has ended the cell.
     show_pictures(d for d in result.diagnostics if result.returncode or d.severity != "error")
-    display(*result.profiles)
+    display(*result.profiles, *filter(None, [result.recording]))
     if result.timeline and result.timeline.spans:
         display(result.timeline.plot())
     result.check()
@@ -90,7 +98,7 @@ def _time(program: Executable, args: list[str], silent: Terminal) -> None:
 
 def _profiler(parsed: argparse.Namespace) -> list[str]:
     """Finds the command of NVIDIA's profiler, if it is wanted and can run."""
-    if not parsed.profile or not (card := get_program_device(parsed.device)[1]):
+    if not parsed.profile or parsed.debug or not (card := get_program_device(parsed.device)[1]):
         return []
     installed = *Path("/opt/nvidia").glob("*/*"), Path("/usr/local/cuda/bin")
     folders = unshadowed_environment().get("PATH"), card.nvcc.path.parent, *installed

@@ -141,7 +141,7 @@ class Explainer:
         if record.kind in _WARNINGS:
             finding = replace(finding, severity="warning")
         notes = (*dict.fromkeys(self._helper_notes(record)), *finding.notes)
-        finding = replace(finding, count=count, notes=notes)
+        finding = replace(finding, count=count, notes=notes, culprit=record.samples[0].later)
         return replace(finding, later=later, earlier=earlier, divergent=divergent)
 
     def _accesses(self, record: Record, stack: CallStack, is_earlier: bool) -> tuple[Access, ...]:

@@ -12,9 +12,8 @@ from nbcuda.engine.machine_code import MachineCode
 from nbcuda.engine.passes.control_flow import able_to_run
 from nbcuda.engine.ptx import Effect
 from nbcuda.engine.runtime import abi
-from nbcuda.hardware import Block, Grid
 from nbcuda.tools.profiler.sampling import needs_every_block
-from nbcuda.tools.reports import Access, Verb
+from nbcuda.tools.reports import Access, Verb, position
 from nbcuda.tools.sanitizer.library import AccessFlag, Record, RecordKind, Sample, StackTrace
 from nbcuda.tools.symbolizer.arrays import Array
 from nbcuda.tools.symbolizer.symbolizer import CallStack, Symbolizer
@@ -104,8 +103,8 @@ class RecordReader:
         return needs_every_block(module, module.functions[self._symbol])
 
     def who(self, thread_id: tuple[int, int]) -> str:
-        block = _position(thread_id[0], self.symbolizer.grid)
-        thread = _position(thread_id[1], self.symbolizer.block)
+        block = position(thread_id[0], self.symbolizer.grid)
+        thread = position(thread_id[1], self.symbolizer.block)
         return f"thread {thread} of block {block}"
 
     def array(self, record: Record, sample: Sample) -> Array:
@@ -167,7 +166,3 @@ def _index(record: Record, sample: Sample, array: Array) -> int:
 def _address(record: Record, sample: Sample) -> int:
     is_traced = record.kind is RecordKind.TRACED
     return sample.address % (1 << _SIZE_SHIFT) if is_traced else sample.address
-
-
-def _position(index: int, shape: Block | Grid) -> tuple[int, int, int]:
-    return index % shape.x, index // shape.x % shape.y, index // shape.x // shape.y

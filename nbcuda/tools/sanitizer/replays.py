@@ -175,4 +175,5 @@ def _undefined(record: Record, reader: RecordReader, output: str) -> Finding:
             "give its spare lanes a neutral value"
         )
     message = f"{reader.who(sample.later)} {action}; the result is undefined, and {effect}"
-    return reader.symbolizer.at(reader.stack(record.later), "undefined-value", message, help)
+    found = reader.symbolizer.at(reader.stack(record.later), "undefined-value", message, help)
+    return replace(found, culprit=sample.later)

@@ -1,6 +1,9 @@
 """A named array in device memory, which turns an address into an element."""
 
 from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
 
 from nbcuda.engine import Extent
 
@@ -13,6 +16,8 @@ class Array:
     extent: Extent
     element_size: int
     shape: tuple[int, ...] | None = None  # The shape is as declared, and is empty for a scalar.
+    # An argument from Python was given with this dtype and this shape.
+    given: tuple[np.dtype[Any], tuple[int, ...]] | None = None
 
     def element(self, index: int) -> str:
         """Returns an element's name as the source would spell it, such as `tile[1][2]`."""

@@ -14,7 +14,7 @@ from nbcuda.engine.ptx import Location
 _SECTION = r"\.section\s+\.debug_{}\s*\{{([^}}]*)\}}"
 _DATA = re.compile(r"\.b(8|16|32|64)\s+(\S+)")
 # With a number, this prefix names the array that holds all of a function's variables.
-_DEPOT = "__local_depot"
+DEPOT = "__local_depot"
 _IS_DEPOT = 0xDE << 56  # This tag and the depot's number stand in for a depot's address.
 _LABEL = "$L__tmp"  # With a number, this prefix labels the start or end of a range of code.
 _IS_LABEL = 0x1A << 56
@@ -46,15 +46,14 @@ class DebugInfo:
 
 def read_debug_info(text: str, files: Collection[int]) -> DebugInfo:
     """Reads what is declared or called in `files`. PTX joined from several units gives nothing."""
-    info, abbreviations = (re.findall(_SECTION.format(name), text) for name in ("info", "abbrev"))
     found = DebugInfo(defaultdict(list), defaultdict(list))
-    for entry in _entries(info[0], abbreviations[0]) if len(info) == 1 else ():
+    for entry in entries_of(text):
         if entry.tag == "DW_TAG_inlined_subroutine" and value_of(entry, "call_file") in files:
-            start, end = (_label(value_of(entry, name)) for name in ("low_pc", "high_pc"))
+            start, end = labels_of(entry)
             caller = Location(value_of(entry, "call_file"), value_of(entry, "call_line"), 0)
             if start and end:
                 found.calls_by_label[start].append(InlinedCall(caller, end))
-        elif place := _location(entry):
+        elif place := depot_location(entry):
             entry = follow(entry, "abstract_origin") or entry
             size, shape = _measure(entry)
             if size and value_of(entry, "decl_file") in files and (name := value_of(entry, "name")):
@@ -63,18 +62,27 @@ def read_debug_info(text: str, files: Collection[int]) -> DebugInfo:
     return found
 
 
+def labels_of(entry: Any) -> tuple[str | None, str | None]:
+    """Returns the labels at which the code of a scope or of an inlined call starts and ends."""
+    return _label(value_of(entry, "low_pc")), _label(value_of(entry, "high_pc"))
+
+
 def _label(address: int | None) -> str | None:
     if address and address >> 56 == _IS_LABEL >> 56:
         return f"{_LABEL}{address - _IS_LABEL}"
     return None
 
 
-def _entries(info: str, abbreviations: str) -> Iterator[Any]:
+def entries_of(text: str) -> Iterator[Any]:
+    """Yields the DWARF entries of one unit's PTX, as pyelftools reads them."""
     from elftools.dwarf.dwarfinfo import DebugSectionDescriptor, DwarfConfig, DWARFInfo
 
+    info, abbreviations = (re.findall(_SECTION.format(name), text) for name in ("info", "abbrev"))
+    if len(info) != 1:
+        return
     sections: Any = dict.fromkeys(inspect.signature(DWARFInfo).parameters)
     sections["config"] = DwarfConfig(True, "x64", 8)
-    for name, data in (("info", _assemble(info)), ("abbrev", _assemble(abbreviations))):
+    for name, data in (("info", _assemble(info[0])), ("abbrev", _assemble(abbreviations[0]))):
         descriptor = DebugSectionDescriptor(io.BytesIO(data), name, 0, len(data), 0)
         sections[f"debug_{name}_sec"] = descriptor
     for unit in DWARFInfo(**sections).iter_CUs():
@@ -83,8 +91,8 @@ def _entries(info: str, abbreviations: str) -> Iterator[Any]:
 
 def _assemble(section: str) -> bytes:
     def number(word: str) -> int:
-        if word.startswith(_DEPOT):
-            return _IS_DEPOT | int(word.removeprefix(_DEPOT))
+        if word.startswith(DEPOT):
+            return _IS_DEPOT | int(word.removeprefix(DEPOT))
         if word.startswith(_LABEL) and word.removeprefix(_LABEL).isdigit():
             return _IS_LABEL | int(word.removeprefix(_LABEL))
         return int(word) if word.removeprefix("-").isdigit() else 0
@@ -107,7 +115,7 @@ def follow(entry: Any, name: str) -> Any:
     return entry.get_DIE_from_attribute(full_name) if full_name in entry.attributes else None
 
 
-def _location(entry: Any) -> tuple[str, int] | None:
+def depot_location(entry: Any) -> tuple[str, int] | None:
     """Returns the depot that holds a variable, and the variable's offset in that depot."""
     code = value_of(entry, "location")
     if not isinstance(code, list) or code[:1] + code[9:10] != [_DW_OP_ADDR, _DW_OP_PLUS_UCONST]:
@@ -116,7 +124,7 @@ def _location(entry: Any) -> tuple[str, int] | None:
     if address & _IS_DEPOT != _IS_DEPOT or any(digit < 128 for digit in digits[:-1]):
         return None
     offset = sum((digit & 127) << 7 * n for n, digit in enumerate(digits))
-    return f"{_DEPOT}{address - _IS_DEPOT}", offset
+    return f"{DEPOT}{address - _IS_DEPOT}", offset
 
 
 def _measure(entry: Any) -> tuple[int, tuple[int, ...]]:

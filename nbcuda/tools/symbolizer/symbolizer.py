@@ -46,6 +46,10 @@ class Symbolizer:
 
         `allocation` is the one just below the address, which may be no argument's or variable's.
         """
+        culprit = _flat(fault.block, self.grid), _flat(fault.thread, self.block)
+        return replace(self._finding(fault, allocation), culprit=culprit)
+
+    def _finding(self, fault: Fault, allocation: Extent | None) -> Finding:
         stack = self.call_stack([fault.instruction, *fault.calls])
         if wording := faults.describe(fault, self.origin(fault.other_instruction)):
             return self.at(stack, *wording)

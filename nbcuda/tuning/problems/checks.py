@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from nbcuda.analysis.small_floats import finfo, is_small_float
 from nbcuda.diagnostics import LaunchError
 from nbcuda.kernels.arguments.arrays import on_host
-from nbcuda.kernels.arguments.small_floats import finfo, is_small_float
 from nbcuda.tuning.problems.space import call
 
 Arrays = dict[str, NDArray[Any]]

@@ -16,9 +16,9 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from nbcuda.analysis.small_floats import finfo, is_small_float
 from nbcuda.engine.passes.mod_ref import ModRef
 from nbcuda.kernels.arguments.arrays import as_bytes
-from nbcuda.kernels.arguments.small_floats import finfo, is_small_float
 from nbcuda.tuning.problems.checks import Arrays, fields, unequal
 from nbcuda.tuning.problems.trials import Setting
 

@@ -26,6 +26,9 @@ inline const ToolLibrary& sanitizer() {
   return library;
 }
 
+// snapshot.cpp defines this, for the debugger.
+void offer_snapshot(const msg::LaunchRecord& launch);
+
 inline const ToolLibrary& profiler() {
   static ToolLibrary library(setup().profiler);
   return library;

@@ -83,6 +83,8 @@ void KernelRun::begin(Work& work) {
   work.needs_footprint &= is_alone;
   records_footprint = work.needs_footprint && !has_tools;
   bool has_mirrors = upload_registered(params);
+  if (setup().is_debugged)
+    offer_snapshot({work.function->id(), config, params, allocation_ends(params)});
   const msg::KernelCode* code = &prepared->code;
   if (records_footprint || (!is_alone && (sanitizer() || prepared->profiler)))
     code = &other_code(work.function, records_footprint);

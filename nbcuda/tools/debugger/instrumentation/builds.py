@@ -1,0 +1,105 @@
+"""The builds of a kernel that the debugger runs.
+
+With `-G` alone, nvcc keeps scalars in registers, drops the assignments that nothing reads, and
+describes the registers by ranges of code that are often an instruction out. So the debugger also
+turns off the one pass that moves variables to registers. LLVM's `-opt-bisect-limit=0` does that: it
+skips every pass that is not needed for correct code. Each variable then has one place in memory.
+"""
+
+import functools
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from nbcuda.compiler import for_the_engine, rebuild_for_the_engine
+from nbcuda.devices import PtxImage
+from nbcuda.diagnostics import LaunchError
+from nbcuda.engine.layout import Frame
+from nbcuda.engine.machine_code import MachineCode
+from nbcuda.engine.passes.spin_loops import polls
+from nbcuda.engine.ptx import Effect, Function
+from nbcuda.toolchain.debug import unoptimised
+from nbcuda.tools.debugger.instrumentation.points import Point, PointKind
+from nbcuda.tools.debugger.instrumentation.probes import DebuggerProbes
+from nbcuda.tools.debugger.instrumentation.rewriting import (
+    Instrumented,
+    instrument,
+    instrument_stores,
+)
+from nbcuda.tools.debugger.instrumentation.scopes import Scopes
+from nbcuda.tools.profiler.sampling import needs_every_block
+
+_IN_MEMORY = "-Xcicc", "--Xopt,-opt-bisect-limit=0"
+
+
+@dataclass(frozen=True, eq=False)
+class DebugBuild:
+    """One kernel with all its variables in memory, and with the debugger's probes."""
+
+    original: PtxImage
+    demangled_symbol: str
+    image: PtxImage
+    scopes: Scopes
+    probed: Instrumented
+
+    @property
+    def kernel(self) -> Function:
+        return self.image.kernels[self.demangled_symbol]
+
+    @cached_property
+    def code(self) -> MachineCode:
+        return MachineCode(self.image.ptx, self.probed.module, probes=DebuggerProbes())
+
+    @cached_property
+    def optimised(self) -> tuple[PtxImage, MachineCode, list[Point]]:
+        """The optimised build with probes on its stores, which finds an element's block quickly."""
+        image = for_the_engine(self.original)
+        probed, probes = instrument_stores(image.code), DebuggerProbes(only_stores=True)
+        return image, MachineCode(image.ptx, probed.module, probes=probes), probed.points
+
+    @cached_property
+    def blocks_communicate(self) -> bool:
+        """Whether a block may act on what another has done, through an atomic or a flag."""
+        module, kernel = self.original.code, self.original.kernels[self.demangled_symbol]
+        for function in module.reachable(kernel):
+            used = {register for i in function.instructions for register in i.reads}
+            for i in function.instructions:
+                observes = polls(i) and "shared" not in i.mnemonic and not used.isdisjoint(i.writes)
+                if observes or (i.has(Effect.FENCE) and "cta" not in i.parts):
+                    return True
+        return needs_every_block(module, kernel)
+
+    @cached_property
+    def frames(self) -> dict[str, Frame]:
+        module = self.probed.module
+        return {f.name: Frame.of(f) for f in module.reachable(module.functions[self.kernel.name])}
+
+    @cached_property
+    def calls(self) -> dict[str, list[Point]]:
+        """The points at which each function is called."""
+        found = defaultdict(list)
+        for point in self.probed.points:
+            if point.kind is PointKind.CALL:
+                found[point.instruction.callee].append(point)
+        return found
+
+    @cached_property
+    def lines(self) -> dict[tuple[int, int], list[Point]]:
+        """The points at which a pass may begin, by the number of the file and of the line."""
+        found = defaultdict(list)
+        for point in self.probed.points:
+            if point.kind is PointKind.LINE and point.place:
+                found[point.place.file, point.place.line].append(point)
+        return dict(found)
+
+
+@functools.lru_cache(4)
+def debug_build(original: PtxImage, demangled_symbol: str) -> DebugBuild:
+    job = unoptimised(replace(original.job, phase="device", others=(), libraries=()))
+    flags = replace(job.flags, options=(*job.flags.options, _IN_MEMORY))
+    image = rebuild_for_the_engine(original, replace(job, flags=flags))
+    if demangled_symbol not in image.kernels:
+        raise LaunchError(f"the debugger needs {demangled_symbol} to be in the file with main()")
+    scopes, kernel = Scopes(image.ptx, image.own_files), image.kernels[demangled_symbol]
+    probed = instrument(image.code, kernel, scopes, image.own_files)
+    return DebugBuild(original, demangled_symbol, image, scopes, probed)
