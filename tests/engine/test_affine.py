@@ -72,7 +72,7 @@ def test_comparisons_of_indices(type):
     )
     compare = kernel(f"""__global__ void k(char* out, unsigned u, unsigned v) {{
       unsigned x = threadIdx.x, y = threadIdx.y; out += y * blockDim.x + x; {body} }}""")
-    edges = [0, 5, 37, 2**31 - 9, 2**31, 2**32 - 20, 2**32 - 1]
+    edges = [0, 5, 15, 31, 32, 37, 2**31 - 9, 2**31, 2**32 - 20, 2**32 - 1]
     for (width, height), u, v in itertools.product(
         [(100, 1), (16, 3), (64, 2), (8, 8)], edges, edges
     ):

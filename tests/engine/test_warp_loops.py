@@ -134,3 +134,21 @@ def test_an_active_lane_in_the_margin_of_a_shared_array_faults(index, thread):
     }}""")
     with pytest.raises(nbcuda.KernelFault, match=rf"thread \({thread}, 0, 0\)"):
         k[1, 64](np.zeros(64, np.int32))
+
+
+def test_each_block_runs_once_whatever_the_block_before_it_needed():
+    """A coroutine goes on from block to block, unless its block had to wait in the scheduler."""
+    source = """__global__ void k(int* runs, volatile int* done) {
+      __shared__ int s[96];
+      int t = threadIdx.x, n = (blockIdx.z * gridDim.y + blockIdx.y) * gridDim.x + blockIdx.x;
+      s[t] = n;
+      if (n % 3 == 0 && t < 32) { atomicAdd(&runs[n], 1); return; }
+      if (n % 2) __syncthreads();
+      if (n % 5 == 0 && t % 2) __syncwarp(0xaaaaaaaa);
+      if (n % 50 == 7) while (!done[n + 1]) {}
+      atomicAdd(&runs[s[n % 2 ? 95 - t % 32 : t]], 1);
+      done[n] = 1;
+    }"""
+    runs = np.zeros(7 * 9 * 33, np.int32)
+    kernel(source)[(7, 9, 33), 96](runs, np.zeros_like(runs))
+    assert (runs == 96).all()

@@ -20,7 +20,7 @@ from nbcuda.hardware import WARP_SIZE
 _WIDEST_STEP = 1 << 26
 DENSE_STEP = 16  # Up to this stride, a load reads the gaps too and picks its elements out.
 # A block that is one long row covers more of it, so the next block's part is further along.
-_PREFETCH_DISTANCE, _PREFETCH_DISTANCE_IF_WIDE = 256, 2048
+_PREFETCH_DISTANCE, _PREFETCH_DISTANCE_IF_WIDE = 64, 2048
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,8 @@
-"""Affine comparison: finds the lanes for which a test such as `i < n` holds, with no vectors.
+"""Affine comparison: finds the lanes for which a test such as `i < n` holds, seldom with vectors.
 
-If `i` is 96 in lane 0 and counts up by one, then `i < 100` holds for the first 100 - 96 lanes, and
-the mask is `(1 << 4) - 1`. If both sides are constant along a row, one comparison serves the row.
+If `i` is 64 in lane 0 and counts up by one, then 100 is beyond all 32 lanes, so lane 0's `i < 100`
+serves for the warp. Only the warp that starts at 96 compares each lane. If both sides are constant
+along a row, one comparison always serves the row.
 """
 
 import functools
@@ -32,23 +33,20 @@ def compare_affine(warp: WarpState, i: Instruction, relation: str) -> Value | No
     ir, run, is_signed = warp.ir, min(a.run, b.run), relation[0] == "s"
     starts = list(zip(a.starts, b.starts, strict=True))[: WARP_SIZE // run]
 
-    def from_starts() -> list[Value]:
-        if a.stride.step:
-            masks = [_counting(x, y, relation, run) for x, y in starts]
-        else:
-            masks = [x.compare(relation, y).select(x.like((1 << run) - 1), 0) for x, y in starts]
+    def by_runs() -> list[Value]:
+        masks = [x.compare(relation, y).select(x.like((1 << run) - 1), 0) for x, y in starts]
         return [functools.reduce(operator.or_, (mask << n * run for n, mask in enumerate(masks)))]
 
     def by_lanes() -> list[Value]:
         return [warp.to_bits(a.vector().compare(relation, b.vector()))]
 
-    if not a.stride.step or a.stride.is_aligned:
-        return warp.to_lanes(*from_starts())
-    last_start = ir.constant((1 << 32 - is_signed) - run)
-    never_wraps = (x.compare("sle" if is_signed else "ule", last_start) for x, _ in starts)
-    return warp.to_lanes(
-        *ir.either(functools.reduce(operator.and_, never_wraps), from_starts, by_lanes)
-    )
+    if not a.stride.step:
+        return warp.to_lanes(*by_runs())
+    tests = [_is_one_sided(x, y, relation, run) for x, y in starts]
+    if not a.stride.is_aligned:  # The values must not wrap round along a run.
+        last_start = ir.constant((1 << 32 - is_signed) - run)
+        tests += [x.compare("sle" if is_signed else "ule", last_start) for x, _ in starts]
+    return warp.to_lanes(*ir.either(functools.reduce(operator.and_, tests), by_runs, by_lanes))
 
 
 def _affine(warp: WarpState, operand: Operand) -> AffineValue | None:
@@ -58,16 +56,9 @@ def _affine(warp: WarpState, operand: Operand) -> AffineValue | None:
     return found if found and found.starts[0].bits == 32 else None
 
 
-def _counting(start: Value, bound: Value, relation: str, lanes: int) -> Value:
-    """Returns the mask of the lanes for which `start + lane` has the relation to `bound`."""
-    gap = bound.resize(64, relation[0] == "s") - start.resize(64, relation[0] == "s")
-
-    def first(count: Value) -> Value:
-        return ((gap.like(1) << count.intrinsic("smax", 0).intrinsic("smin", lanes)) - 1).resize(32)
-
-    kind = relation[-2:]
+def _is_one_sided(start: Value, bound: Value, relation: str, lanes: int) -> Value:
+    """Tests that `start + lane` has the relation to `bound` for all of the lanes or for none."""
+    gap, kind = bound - start, relation[-2:]
     if kind in ("eq", "ne"):
-        mask = first(gap) ^ first(gap + 1)
-    else:
-        mask = first(gap if kind in ("lt", "ge") else gap + 1)
-    return mask if kind in ("lt", "le", "eq") else mask ^ (1 << lanes) - 1
+        return gap > lanes - 1
+    return (gap - 1 if kind in ("lt", "ge") else gap) > lanes - 2

@@ -25,9 +25,10 @@ def relation(name: str, type: str) -> str:
 
 def _tests(warp: WarpState, i: Instruction) -> list[Value]:
     """Returns the comparison and its opposite, each combined with any third operand."""
-    a, b, *others = warp.inputs(i, i.type, i.type, "pred")
-    name = relation(i.parts[1], i.type)
-    holds = compare_affine(warp, i, name) or flushed(i, a).compare(name, flushed(i, b))
+    name, others = relation(i.parts[1], i.type), [warp.read(x, "pred") for x in i.operands[3:]]
+    if not (holds := compare_affine(warp, i, name)):
+        a, b = (flushed(i, warp.read(operand, i.type)) for operand in i.operands[1:3])
+        holds = a.compare(name, b)
     tests = [holds, warp.combine(operator.invert, holds)][: len(items_of(i.operands[0]))]
     if others:
         return [warp.combine(lambda x, y: x.op(i.parts[2], y), test, *others) for test in tests]

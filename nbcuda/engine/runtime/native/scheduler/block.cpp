@@ -10,6 +10,7 @@
 // Sets up what all the blocks of the current launch have in common.
 void Block::prepare() {
   launch = &pool->launch;
+  mapped_stacks = 0;
   // All ones is NaN as a float and -1 as an int, so a read of unwritten memory shows.
   shared.assign(OVERREAD + launch->shared_size + 64 + OVERREAD, 0xff);
   u8* aligned = shared.data() + OVERREAD + -reinterpret_cast<u64>(shared.data()) % 64;
@@ -53,15 +54,21 @@ void Block::prepare() {
   }
 }
 
-void Block::begin(u64 block_index) {
+// Makes this the block with an index, none of whose warps has started.
+inline void Block::become(u64 block_index) {
   index = block_index;
   const u32* grid = launch->grid;
   u64 row = index < grid[0] ? 0 : index / grid[0];
   u32 layer = row < grid[1] ? 0 : row / grid[1];
   u32 x = index - row * grid[0], y = row - u64(layer) * grid[1];
-  for (Warp* warp = warps; warp < warps + warp_count; warp++)
+  for (Warp *warp = warps, *end = warps + warp_count; warp < end; warp++)
     warp->ctaid[0] = x, warp->ctaid[1] = y, warp->ctaid[2] = layer;
   mode = Mode::Serial;
+}
+
+void Block::begin(u64 block_index) {
+  become(block_index);
+  goes_on_below = 0;
   forked = nullptr;
   next = map(0) ? bind(0, 0) : nullptr;
   if (next) next->sp = stacks[0].prepare(run_kernel, this);
@@ -111,7 +118,8 @@ void Block::restore(WarpSplit* split) {
 }
 
 inline bool Block::map(u32 stack) {
-  if (stacks[stack].map(stack, *launch)) return true;
+  if (stack < mapped_stacks) return true;
+  if (stacks[stack].map(stack, *launch)) return mapped_stacks = stack + 1, true;
   record_fault(index, {FaultKind::OutOfMemory});
   return false;
 }
@@ -130,16 +138,29 @@ inline Block::WarpSplit* Block::bind(u32 number, u32 stack) {
   return split;
 }
 
+inline Warp* Block::start_serially(u32 number) {
+  running = bind(number, 0);
+  return &warps[number];
+}
+
+// Ends a block that has had only one coroutine. That coroutine runs the next block too if it may,
+// since a return to the worker would cost as much as a short kernel's block does.
+inline Warp* Block::go_on() {
+  if (index + 1 >= goes_on_below || pool->stop || index >= pool->faulty_block) abandon();
+  become(index + 1);
+  return start_serially(0);
+}
+
 // Every warp's coroutine starts here. In the first two modes, one coroutine runs all the warps.
 void Block::run_kernel(Block* block) {
-  for (;;) {
-    Warp* warp = block->running->warp;
-    warp = block->launch->kernel(warp, warp->alive, 0);
+  auto kernel = block->launch->kernel;
+  for (Warp* warp = block->running->warp;;) {
+    warp = kernel(warp, warp->alive, 0);
+    u32 number = warp - block->warps;
     if (block->mode == Mode::Serial) {
-      if (warp->index + 1 == block->warp_count) block->abandon();
-      block->running = block->bind(warp->index + 1, 0);
+      warp = number + 1 == block->warp_count ? block->go_on() : block->start_serially(number + 1);
     } else if (block->mode == Mode::Loops) {
-      block->leave_loops(&block->splits[warp->index]);
+      warp = block->leave_loops(number);
     } else {
       return block->finish();
     }
@@ -163,26 +184,30 @@ void Block::finish() {
 
 // Gives local memory to each warp that has not ended, and links those warps in a ring.
 void Block::enter_loops() {
-  u32 first = running - splits;
+  u32 first = running - splits, last = warp_count - 1;
   for (u32 w = 0; w < first; w++) splits[w].state = State::Done;
-  for (u32 w = first; w < warp_count; w++) {
-    if (!map(w - first)) abandon();
-    if (w > first) bind(w, w - first);
-    u32 follower = w + 1 < warp_count ? w + 1 : first;
-    warps[w].follower = &warps[follower];
-    splits[w].follower = &splits[follower];
-    splits[follower].leader = &splits[w];
-  }
+  for (u32 stack = mapped_stacks; stack <= last - first; stack++)
+    if (!map(stack)) abandon();
+  for (u32 w = first; w < last; w++) bind(w + 1, w + 1 - first), link(w, w + 1);
+  link(last, first);
   mode = Mode::Loops;
 }
 
-// Takes the warp that has returned from the kernel out of the ring, and goes on to the next.
-inline void Block::leave_loops(WarpSplit* ended) {
-  ended->state = State::Done;
-  if (ended->follower == ended) abandon();
-  running = ended->leader->follower = ended->follower;
-  running->leader = ended->leader;
-  ended->leader->warp->follower = running->warp;
+inline void Block::link(u32 leader, u32 follower) {
+  warps[leader].follower = &warps[follower];
+  splits[leader].follower = &splits[follower];
+  splits[follower].leader = &splits[leader];
+}
+
+// Takes the warp that has returned from the kernel out of the ring, and returns the next.
+inline Warp* Block::leave_loops(u32 ended) {
+  Warp* onward = warps[ended].follower;
+  u32 leader = splits[ended].leader - splits, follower = onward - warps;
+  splits[ended].state = State::Done;
+  if (follower == ended) return go_on();
+  link(leader, follower);
+  running = &splits[follower];
+  return onward;
 }
 
 // Makes each other warp a coroutine, which will go on from the barrier at which the warp stopped.

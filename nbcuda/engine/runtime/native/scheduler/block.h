@@ -38,6 +38,8 @@ class Block {
   Turn run();
   void report_stuck();
   u64 index = 0;
+  // In one run(), the block may end and become each later block whose index is below this.
+  u64 goes_on_below = 0;
   bool wrote;  // An atomic operation has changed memory in this turn.
   // Unless this count is 0, the block stops when it has come to that many pauses. Its turn then
   // goes on at the next run().
@@ -84,10 +86,14 @@ class Block {
 
   // block.cpp defines these methods.
   static void run_kernel(Block* block);
+  void become(u64 index);
+  Warp* start_serially(u32 warp);
+  Warp* go_on();
   bool map(u32 stack);
   WarpSplit* bind(u32 warp, u32 stack);
   void enter_loops();
-  void leave_loops(WarpSplit* ended);
+  void link(u32 leader, u32 follower);
+  Warp* leave_loops(u32 ended);
   void enter_ring();
   void enter_general();
   void sync_first(u32 site);
@@ -113,6 +119,7 @@ class Block {
   bool has_yielded;
   const Launch* launch;
   u32 warp_count, split_count, warp_syncs, live_warps, open_barriers;
+  u32 mapped_stacks;  // This many stacks have the size that the launch asks for.
   u32 full_masks[MAX_WARPS];
   Stack stacks[MAX_WARPS];
   WarpSplit* residents[MAX_WARPS];

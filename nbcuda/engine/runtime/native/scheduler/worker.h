@@ -20,8 +20,14 @@ class Worker {
     first = last = 0;
     if (blocks.empty()) blocks.emplace_back(new Block);
     blocks[0]->prepare();
-    while (admit(0))
-      if (blocks[0]->run() != Turn::Finished) take_turns();
+    while (admit(0)) {
+      Block& block = *blocks[0];
+      u64 admitted = block.index;
+      if (!pool->launch.chosen) block.goes_on_below = std::min(last, pool->blocks);
+      Turn turn = block.run();
+      first += block.index - admitted;
+      if (turn != Turn::Finished) take_turns();
+    }
     blocks.resize(1);
   }
 
