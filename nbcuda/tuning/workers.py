@@ -1,11 +1,10 @@
 """Spreading trials over an executor. The problem goes to each worker once; a task only names it."""
 
 import contextlib
-import itertools
 import os
 import threading
 import uuid
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from concurrent import futures
 from functools import partial
 from pathlib import Path
@@ -45,10 +44,11 @@ def trials(
 ) -> Generator[Trial, None, None]:
     """Runs a search, and yields its trials as they finish."""
     if executor is None:
-        tasks: Iterable[Task] = itertools.chain.from_iterable(iter(search.ask, []))
+        tasks = _tasks_of(search)
         if isinstance(search, Exhaustive):  # A guided search needs each result before it goes on.
             tasks = compiled_ahead(evaluator.runner, tasks)
-        yield from map(evaluator.attempt, tasks)
+        with contextlib.closing(tasks):
+            yield from map(evaluator.attempt, tasks)
         return
     running: set[futures.Future[list[Trial]]] = set()
     with _shared(evaluator, executor) as (pool, name):
@@ -64,6 +64,11 @@ def trials(
         finally:
             for future in running:
                 future.cancel()
+
+
+def _tasks_of(search: Search) -> Generator[Task, None, None]:
+    while batch := search.ask():
+        yield from batch
 
 
 @contextlib.contextmanager

@@ -110,7 +110,11 @@ def _precompiled(job: Job, included: Sequence[str], may_have_errors: bool) -> Pa
     if included:
         options += [word for folder in job.library_folders for word in ("-isystem", str(folder))]
         options += [word for name in (str(_PRELUDE), *included) for word in ("-include", name)]
-    headers = [_PRELUDE, *(folder / "cuda_runtime.h" for folder in job.nvcc.include_folders)]
+    folders, names = (
+        (*job.nvcc.include_folders, *job.library_folders),
+        ("cuda_runtime.h", *included),
+    )
+    headers = [_PRELUDE, *(folder / name for folder in folders for name in names)]
     # A container image keeps only the whole seconds of a file's time.
     stamps = [(p, int(p.stat().st_mtime), p.stat().st_size) for p in headers if p.exists()]
     key = libclang.version(), host.gxx_version(), options, stamps, may_have_errors
