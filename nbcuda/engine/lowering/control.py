@@ -37,7 +37,7 @@ class FunctionLowering:
         self, unit: Unit, function: Function, ir: Builder, outliner: Outliner, probes: Probes
     ) -> None:
         self.function, self.ir, self.outliner, self.probes = function, ir, outliner, probes
-        may_loop = function.is_kernel and probes == Probes()
+        may_loop = function.is_kernel and probes.allows_warp_loops
         self.blocks = basic_blocks(function, ends_at_barriers=may_loop)
         self.facts = uniformity.analyse(self.blocks, self.varies)
         instructions = [item for block in self.blocks for item in block.instructions]

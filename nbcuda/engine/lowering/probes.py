@@ -23,6 +23,11 @@ Around = Callable[[Instruction], AbstractContextManager[object]]
 class Probes:
     """The code to add to a kernel, which here is none. The repr is part of the cache's key."""
 
+    @property
+    def allows_warp_loops(self) -> bool:
+        """Whether `enter` adds nothing, since warp loops lower a barrier without its wrapping."""
+        return type(self) is Probes
+
     def load(self) -> None:
         """Loads the native library that the added code calls."""
         bindings.library()

@@ -14,6 +14,7 @@ from nbcuda.devices import PtxImage
 from nbcuda.diagnostics import MAIN_FILE
 from nbcuda.engine import ptx
 from nbcuda.engine.machine_code import MachineCode
+from nbcuda.engine.passes import communication
 from nbcuda.engine.runtime import abi
 from nbcuda.hardware import Gpu
 from nbcuda.tools.profiler import library, sampling
@@ -44,7 +45,7 @@ class InstrumentedKernel:
 def instrumented(image: PtxImage, symbol: str, gpu: Gpu = abi.GPU) -> InstrumentedKernel:
     plan = instrument(image.code, kernel := image.code.functions[symbol])
     code = MachineCode(image.ptx, plan.module, gpu, ProfilerProbes())
-    needs_every_block = sampling.needs_every_block(image.code, kernel)
+    needs_every_block = communication.needs_every_block(image.code, kernel)
     return InstrumentedKernel(plan, code, needs_every_block, _file_of(kernel, image))
 
 

@@ -1,14 +1,8 @@
 """Chooses which blocks of a grid to run, and which of them to follow through the caches."""
 
-from collections.abc import Iterator
-
 import numpy as np
 from numpy.typing import NDArray
 
-from nbcuda.engine import ptx
-from nbcuda.engine.passes import uniformity
-from nbcuda.engine.passes.control_flow import basic_blocks
-from nbcuda.engine.passes.spin_loops import may_wait, spin_of
 from nbcuda.hardware import Grid
 
 # Irrational steps along the axes never fall into step with a pattern in the grid, or each other.
@@ -42,18 +36,3 @@ def spread(grid: Grid, count: int, done: list[int]) -> NDArray[np.uint64]:
     parts = np.arange(count)
     places = (parts + (0.5 + parts * _STRIDES[0]) % 1) / count * grid.size
     return np.setdiff1d(places.astype(np.uint64), np.array(done, np.uint64))
-
-
-def needs_every_block(module: ptx.Module, kernel: ptx.Function) -> bool:
-    """Tells whether a block may wait for another, and so hang if a sample leaves that one out."""
-    functions = module.reachable(kernel)
-    callees_poll = any(may_wait(i) for function in functions[1:] for i in function.instructions)
-    polls = (poll for function in functions for poll in _polls(function, callees_poll))
-    return any("shared" not in poll.mnemonic for poll in polls)
-
-
-def _polls(function: ptx.Function, callees_poll: bool) -> Iterator[ptx.Instruction]:
-    blocks = basic_blocks(function)
-    facts = uniformity.analyse(blocks, lambda _: False)
-    spins = (spin_of(blocks, block, facts, callees_poll) for block in blocks if block.is_latch)
-    return (spin.poll for spin in spins if spin)

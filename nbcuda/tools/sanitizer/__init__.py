@@ -1,6 +1,7 @@
 """The sanitizer finds data races, reads of unset memory and misuse of barriers.
 
 It is a happens-before race detector with shadow memory, and runs a `-G` build on one host thread.
+A long launch is screened first, on all cores, and needs that full run only if it is not cleared.
 
     s[t] = x[t];       // Thread 1 stores s[1], and the word's shadow keeps that access.
     y[t] = s[t + 1];   // Thread 0 loads s[1]. No barrier orders the two, so they race.
@@ -11,6 +12,8 @@ It is a happens-before race detector with shadow memory, and runs a `-G` build o
     rewriting.py                red zones round local variables, and checks of unset registers
     synchronisation.py          which atomics and loads a thread synchronises with
     benign_loads.py             which loads may race, or read unset memory, without harm
+    screening.py                the run that can clear a launch, and its claims on global memory
+    screening_probes.py         that run's calls into native/screening/
     probes.py                   the calls into native/ round each instruction
     native/state.h              the structs that the C++ files share
     native/accesses.cpp         the probes of loads, stores and atomics
@@ -23,7 +26,8 @@ It is a happens-before race detector with shadow memory, and runs a `-G` build o
     native/copies.h             the asynchronous copies that are in flight
     native/copies.cpp           the probes of those copies, and of the waits for them
     native/undefined.cpp        shuffles from absent lanes, and division by zero
-    native/locals.cpp           overruns and unset reads of local variables
+    native/locals.h             overruns and unset reads of local variables
+    native/locals.cpp           the probes of those variables
     native/allocations.cpp      unset, forbidden and leaked device memory
     native/records.cpp          stack traces, and the report of raw records
     library.py                  the parser of that report

@@ -148,6 +148,8 @@ def load() -> ctypes.CDLL:
     loaded.nbcuda_sanitizer_end.argtypes = c_bool, c_bool
     loaded.nbcuda_sanitizer_touched.argtypes = c_uint64, c_uint64, c_uint64, c_void_p
     loaded.nbcuda_sanitizer_report.restype = c_char_p
+    loaded.nbcuda_screening_begin.argtypes = ctypes.POINTER(abi.Launch), c_void_p, c_uint64
+    loaded.nbcuda_screening_end.restype = c_bool
     return loaded
 
 

@@ -91,7 +91,7 @@ class _FunctionProbes:
             warp.call_core("probe_warp_depart", i.site, constant(i.opcode == "bar"))
             if sources is not None:
                 self._shuffled(i, sources)
-        elif _may_divide_by_zero(i):
+        elif may_divide_by_zero(i):
             by_zero = warp.inputs(i)[1].equals(0)
             yield
             result = warp.read(i.operands[0], i.type)
@@ -175,9 +175,9 @@ class _FunctionProbes:
                 call_helper(warp, "probe_test_mbarrier", MemoryOperand.of(i, warp.function))
             if known := next(filter(None, map(_OF_MBARRIERS.get, i.parts)), None):
                 self._access(MemoryOperand.of(i, warp.function), known)
-        elif i.has(Effect.PER_THREAD) and _is_checked(i) and i not in self.unused:
+        elif i.has(Effect.PER_THREAD) and is_checked(i) and i not in self.unused:
             flags: int = sum(flag for flag, flagged in self.flagged.items() if i in flagged)
-            flags |= sum(flag for effect, flag in _OF_EFFECTS.items() if i.has(effect))
+            flags |= effect_flags(i)
             for part in i.parts:
                 flags |= _OF_MODIFIERS.get(part, 0)
             values = () if i.opcode[0] == "l" else items_of(i.operands[1 + (i.opcode == "atom")])
@@ -194,10 +194,14 @@ class _FunctionProbes:
 
 @lowers(r"probe\.variable")
 def _variable(warp: WarpState, i: Instruction) -> None:
+    warp.call_core("probe_variable", i.site, *variable_extent(warp, i))
+
+
+def variable_extent(warp: WarpState, i: Instruction) -> tuple[Value, Value, Value]:
+    """Returns the address, the size and the margin of the variable that a probe declares."""
     home, _, size, *_ = i.operands
     assert isinstance(home, Symbol)
-    margin = warp.ir.constant(home.offset, "i64")
-    warp.call_core("probe_variable", i.site, warp.read(home, "b64"), warp.read(size, "b64"), margin)
+    return warp.read(home, "b64"), warp.read(size, "b64"), warp.ir.constant(home.offset, "i64")
 
 
 @lowers(r"probe\.(unset|leave)")
@@ -205,11 +209,15 @@ def _event(warp: WarpState, i: Instruction) -> None:
     warp.call_core(f"probe_{i.type}", i.site)
 
 
-def _may_divide_by_zero(i: Instruction) -> bool:
+def may_divide_by_zero(i: Instruction) -> bool:
     if i.opcode not in ("div", "rem") or i.type[0] not in "su":
         return False
     return not isinstance(i.operands[2], Immediate) or not i.operands[2].value
 
 
-def _is_checked(i: Instruction) -> bool:
+def is_checked(i: Instruction) -> bool:
     return not any(part.startswith(("param", "const")) for part in i.parts)
+
+
+def effect_flags(i: Instruction) -> int:
+    return sum(flag for effect, flag in _OF_EFFECTS.items() if i.has(effect))

@@ -9,10 +9,10 @@ from itertools import takewhile
 from nbcuda.diagnostics import MAIN_FILE
 from nbcuda.engine import Extent, Space, ptx
 from nbcuda.engine.machine_code import MachineCode
+from nbcuda.engine.passes.communication import needs_every_block
 from nbcuda.engine.passes.control_flow import able_to_run
 from nbcuda.engine.ptx import Effect
 from nbcuda.engine.runtime import abi
-from nbcuda.tools.profiler.sampling import needs_every_block
 from nbcuda.tools.reports import Access, Verb, position
 from nbcuda.tools.sanitizer.library import AccessFlag, Record, RecordKind, Sample, StackTrace
 from nbcuda.tools.symbolizer.arrays import Array

@@ -22,10 +22,14 @@ from nbcuda.tools.sanitizer.probes import SanitizerProbes
 from nbcuda.tools.sanitizer.records import RecordReader
 from nbcuda.tools.sanitizer.replays import Run, Variation, replays
 from nbcuda.tools.sanitizer.rewriting import rewrite_for_probes
-from nbcuda.tools.sanitizer.unwritten import unwritten
+from nbcuda.tools.sanitizer.screening import can_be_screened, screen
+from nbcuda.tools.sanitizer.unwritten import touched_in_full_run, unwritten
+from nbcuda.tools.symbolizer.symbolizer import Symbolizer
 from nbcuda.tools.tool import Tool
 
 _USUAL_SHADOW = 3  # Data that is written, and not in whole rows, needs this many times its size.
+# A launch is screened if it has this many threads, or once its warps have made this many accesses.
+SCREENED_THREADS, SCREENED_TIME = 1 << 16, 100_000
 _one_at_a_time = threading.Lock()
 
 
@@ -50,6 +54,7 @@ class Sanitizer(Tool):
     chosen: ChosenBlocks | None = None  # By default, every block runs.
     variation: Variation | None = None  # Only a replay has one.
     skips_reads: bool = True  # See `may_skip_reads` in native/state.h.
+    most_time: int = 0  # Unless this is 0, the run is cut short after so many accesses by warps.
 
     def begin(self, launch: abi.Launch) -> None:
         if self.chosen:
@@ -60,6 +65,8 @@ class Sanitizer(Tool):
             library.load().nbcuda_sanitizer_vary(ctypes.byref(launch), *astuple(self.variation))
         elif self.skips_reads:
             library.load().nbcuda_sanitizer_skip_reads()
+        if self.most_time:
+            library.load().nbcuda_sanitizer_limit(self.most_time)
 
     def end(self, outcome: Outcome) -> None:
         library.load().nbcuda_sanitizer_end(not (outcome.fault or outcome.interrupted), True)
@@ -68,24 +75,42 @@ class Sanitizer(Tool):
         config = subject.config
         check_size(config)
         image, code = _debug_build(subject.image)
-        first, notes = self._run_once(subject, image, code)
-        if first.log.limit is library.Limit.RETRY:
-            first, notes = replace(self, skips_reads=False)._run_once(subject, image, code)
-        first.log.check()
-        found, symbolizer = [*first.findings], first.reader.symbolizer
+        first, symbolizer, notes = self._first_run(subject, image, code)
+        found = [*first.findings] if first else []
         reported = {(other.code, other.line) for other in found}
         symbol = image.kernels[subject.demangled_symbol].name
         lines = set(map(symbolizer.origin, code.sites(symbol).values()))
         bugs = constant_bugs(image.job.source, symbolizer.tree, lines, subject.warnings)
         found += [bug for bug in bugs if (bug.code, bug.line) not in reported]
-        if Report(tuple(found)).ok:
+        if first and Report(tuple(found)).ok:
             found = [*self._replay(first, subject, image, code), *found]
         if Report(tuple(found)).ok:
             found = [*_optimised_faults(subject, self.chosen), *found]
         found += notes * Report(tuple(found)).ok
         report = Report(tuple(Finding(**vars(diagnostic)) for diagnostic in found))
-        accesses = tuple(_traced(first))
+        accesses = tuple(_traced(first)) if first else ()
         return Trace(config.spell(subject.name), config.block.size, accesses, report)
+
+    def _first_run(
+        self, subject: Subject, image: PtxImage, code: MachineCode
+    ) -> tuple[Run | None, Symbolizer, list[Diagnostic]]:
+        """Returns a full run, unless screening clears the launch, and the notes on output."""
+        if not (self.most_traced or self.chosen) and can_be_screened(subject):
+            # A short launch ends sooner than the screening's code can be compiled.
+            if subject.config.grid.size * subject.config.block.size < SCREENED_THREADS:
+                short, notes = replace(self, most_time=SCREENED_TIME)._run_once(
+                    subject, image, code
+                )
+                if short.log.limit is library.Limit.NONE:
+                    return short, short.reader.symbolizer, notes
+            with _one_at_a_time:
+                if screened := screen(subject, image, code):
+                    return None, *screened
+        first, notes = self._run_once(subject, image, code)
+        if first.log.limit is library.Limit.RETRY:
+            first, notes = replace(self, skips_reads=False)._run_once(subject, image, code)
+        first.log.check()
+        return first, first.reader.symbolizer, notes
 
     def _run_once(
         self, subject: Subject, image: PtxImage, code: MachineCode
@@ -98,7 +123,9 @@ class Sanitizer(Tool):
             try:
                 outcome = staged.run(self)
                 log = library.parse(library.load().nbcuda_sanitizer_report())
-                notes = [note for array in arrays for note in unwritten(array, symbolizer)]
+                notes = [
+                    n for x in arrays for n in unwritten(x, *touched_in_full_run(x), symbolizer)
+                ]
             finally:
                 library.load().nbcuda_sanitizer_release()
         variables = staged.module.variables

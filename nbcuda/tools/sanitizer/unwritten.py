@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 import numpy as np
+from numpy.typing import NDArray
 
 from nbcuda.diagnostics import Diagnostic
 from nbcuda.tools.sanitizer import library
@@ -12,16 +13,22 @@ from nbcuda.tools.symbolizer.symbolizer import Symbolizer
 _WRITTEN = 2  # native/allocations.cpp sets this bit for an element that was written.
 
 
-def unwritten(array: Array, symbolizer: Symbolizer) -> Iterator[Diagnostic]:
+def touched_in_full_run(array: Array) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+    """Tells for each element whether the run touched it, and whether it wrote it."""
+    marks = np.zeros(array.length, np.uint8)
+    address, size = array.extent.address, array.element_size
+    library.load().nbcuda_sanitizer_touched(address, len(marks), size, marks.ctypes.data)
+    return marks > 0, marks >= _WRITTEN
+
+
+def unwritten(
+    array: Array, touched: NDArray[np.bool_], written: NDArray[np.bool_], symbolizer: Symbolizer
+) -> Iterator[Diagnostic]:
     """Yields a note if part of an array is unwritten, and the launch's shape is the likely cause.
 
     Other gaps get no note, because many kernels skip elements on purpose.
     """
     whole = array.length
-    touched = np.zeros(whole, np.uint8)
-    address, size = array.extent.address, array.element_size
-    library.load().nbcuda_sanitizer_touched(address, whole, size, touched.ctypes.data)
-    written = touched >= _WRITTEN
     done, threads = np.count_nonzero(written), symbolizer.grid.size * symbolizer.block.size
     if touched.all() or not done:
         return

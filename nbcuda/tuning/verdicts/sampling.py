@@ -3,8 +3,9 @@
 import numpy as np
 
 from nbcuda.compiler import for_the_engine
+from nbcuda.engine.passes.communication import needs_every_block
 from nbcuda.kernels import Kernel, Launch
-from nbcuda.tools.profiler.sampling import needs_every_block, spread
+from nbcuda.tools.profiler.sampling import spread
 from nbcuda.tools.run import ChosenBlocks
 
 _SAMPLED_THREADS = 4096

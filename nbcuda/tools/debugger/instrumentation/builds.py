@@ -16,8 +16,8 @@ from nbcuda.devices import PtxImage
 from nbcuda.diagnostics import LaunchError
 from nbcuda.engine.layout import Frame
 from nbcuda.engine.machine_code import MachineCode
-from nbcuda.engine.passes.spin_loops import polls
-from nbcuda.engine.ptx import Effect, Function
+from nbcuda.engine.passes.communication import blocks_communicate
+from nbcuda.engine.ptx import Function
 from nbcuda.toolchain.debug import unoptimised
 from nbcuda.tools.debugger.instrumentation.points import Point, PointKind
 from nbcuda.tools.debugger.instrumentation.probes import DebuggerProbes
@@ -27,7 +27,6 @@ from nbcuda.tools.debugger.instrumentation.rewriting import (
     instrument_stores,
 )
 from nbcuda.tools.debugger.instrumentation.scopes import Scopes
-from nbcuda.tools.profiler.sampling import needs_every_block
 
 _IN_MEMORY = "-Xcicc", "--Xopt,-opt-bisect-limit=0"
 
@@ -59,15 +58,7 @@ class DebugBuild:
 
     @cached_property
     def blocks_communicate(self) -> bool:
-        """Whether a block may act on what another has done, through an atomic or a flag."""
-        module, kernel = self.original.code, self.original.kernels[self.demangled_symbol]
-        for function in module.reachable(kernel):
-            used = {register for i in function.instructions for register in i.reads}
-            for i in function.instructions:
-                observes = polls(i) and "shared" not in i.mnemonic and not used.isdisjoint(i.writes)
-                if observes or (i.has(Effect.FENCE) and "cta" not in i.parts):
-                    return True
-        return needs_every_block(module, kernel)
+        return blocks_communicate(self.original.code, self.original.kernels[self.demangled_symbol])
 
     @cached_property
     def frames(self) -> dict[str, Frame]:

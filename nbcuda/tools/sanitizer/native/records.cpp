@@ -117,6 +117,7 @@ EXPORT void nbcuda_sanitizer_begin(const Launch* launch, u64 most_traced) {
 }
 
 EXPORT void nbcuda_sanitizer_skip_reads() { may_skip_reads = true; }
+EXPORT void nbcuda_sanitizer_limit(u32 most_time) { deadline = most_time; }
 
 // Makes the launch that has just begun a replay. See replays.py.
 EXPORT void nbcuda_sanitizer_vary(Launch* launch, BlockOrdering order, Fill value, u32 stack,

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "copies.h"
+#include "locals.h"
 #include "memory/access.h"
 #include "scheduler/block.h"
 #include "shadow_memory.h"
@@ -116,12 +117,6 @@ struct AtomicHistory {
   u64 counter, ticket;  // The thread last added one to `counter`, which held `ticket`.
 };
 
-struct LocalVariable {
-  u64 begin, size, margin;
-  u32 lanes, stack;
-  std::vector<u32> unset;  // Each byte has a mask of the lanes that have not written it.
-};
-
 struct BlockState {
   explicit BlockState(u64 shared_size) : shared(shared_size) {}
   u64 index = ~0ull;
@@ -131,7 +126,7 @@ struct BlockState {
   BlockOrder order;
   ShadowMemory shared;
   std::unordered_map<u64, SyncObject> sync_objects;
-  std::vector<LocalVariable> locals[MAX_WARPS];
+  LocalVariables locals[MAX_WARPS];
   std::vector<AtomicHistory> histories;  // This is empty until some thread needs one.
 
   ThreadOrder& thread(u32 number) { return order.threads[number % threads_per_block]; }

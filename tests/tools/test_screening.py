@@ -1,0 +1,116 @@
+"""Screening must never change a report. The full run, which has its own tests, is the reference."""
+
+import numpy as np
+import pytest
+
+from nbcuda.tools.sanitizer import sanitizer
+from tests.support import kernel
+from tests.tools.test_sanitizer import BUGS, HEAD, PRELUDE
+
+
+@pytest.fixture
+def is_cleared(monkeypatch):
+    """Checks that a launch has one report with and without screening, and tells how it ended."""
+    screen, results = sanitizer.screen, []
+
+    def noted(*arguments):
+        results.append(screen(*arguments))
+        return results[-1]
+
+    def compare(launch, *arguments):
+        results.clear()
+        with monkeypatch.context() as patch:
+            patch.setattr(sanitizer, "can_be_screened", lambda _: False)
+            expected = launch.sanitize(*arguments)
+        assert str(launch.sanitize(*arguments)) == str(expected)
+        return any(results)
+
+    monkeypatch.setattr(sanitizer, "screen", noted)
+    monkeypatch.setattr(sanitizer, "SCREENED_THREADS", 0)
+    return compare
+
+
+# In each step, the plan gives every thread an operation and a place, and may end with a barrier.
+OBEDIENT = """__global__ void k(const int* operations, const int* places, const bool* waits, int* x,
+                  int* sums) {
+  __shared__ __align__(8) int s[512];
+  int t = threadIdx.x, i = blockIdx.x * blockDim.x + t, sum = 0;
+  for (int n = t; n < 500; n += blockDim.x) s[n] = 0;
+  __syncthreads();
+  for (int step = 0; step < 4; step++) {
+    int at = step * gridDim.x * blockDim.x + i, operation = operations[at];
+    int* p = (operation & 8 ? s : x) + places[at];
+    switch (operation & 7) {
+      case 1: sum += *p; break;
+      case 2: *p = i + step + 1; break;
+      case 3: atomicAdd(p, 1); break;
+      case 4: sum += *(long long*)(p - places[at] % 2) % 7; break;
+      case 5: *(long long*)(p - places[at] % 2) = i + step + 1; break;
+      case 6: sum += ((char*)p)[t % 4]; break;
+    }
+    if (waits[step]) __syncthreads();
+  }
+  sums[i] = sum;
+}"""
+
+
+def random_plan(random, blocks, threads):
+    """Returns a plan of regular patterns, in which a thread may stray."""
+    t, b = np.tile(np.arange(threads), blocks), np.repeat(np.arange(blocks), threads)
+    patterns = t, threads - 1 - t, 2 * t, t // 2, t + 1, t ^ 1, 0 * t, t % 16 * 5 + t // 16
+    operations, places = np.zeros((2, 4, blocks * threads), np.int32)
+    for step in range(4):
+        is_shared, operation = random.random() < 0.5, random.choice([0, 1, 1, 2, 2, 3, 4, 5, 6])
+        takes_part = random.choice([t >= 0, t < 5, t % 2 == 0, b == 0])
+        operations[step] = (operation + 8 * is_shared) * takes_part
+        start = 0 if is_shared else b * random.choice([160, 160, 160, threads, 0])
+        places[step] = start + random.choice(patterns) + random.choice([0, 0, 0, 3])
+    if random.random() < 0.3:
+        places[random.integers(4), random.integers(blocks * threads)] = random.integers(400, 512)
+    return operations, places, random.random(4) < 0.7
+
+
+def test_random_patterns_of_access(is_cleared):
+    random, launch = np.random.default_rng(18), kernel(OBEDIENT)
+    cleared = []
+    for _ in range(150):
+        blocks, threads = int(random.integers(1, 4)), int(random.choice([40, 72]))
+        x, sums = np.zeros(512, np.int32), np.zeros(blocks * threads, np.int32)
+        plan = random_plan(random, blocks, threads)
+        cleared.append(is_cleared(launch[blocks, threads], *plan, x, sums))
+    assert 0.2 < np.mean(cleared) < 0.8
+
+
+# Each body has its fault if `wrong` is set.
+SWITCHED = [
+    "if (t < 32 || !wrong) __syncthreads(); x[i] = 1;",
+    "if (t % 32 < 16) x[i] = __shfl_xor_sync(0xffff, t, wrong ? 16 : 1); else x[i] = 0;",
+    "int a[4] = {}; x[i] = a[t % 4 + wrong];",
+    "int a[4]; for (int k = wrong; k < 4; k++) a[k] = k; x[i] = a[t % 4];",
+    "int v; if (t >= wrong) v = t; x[i] = v;",
+    "x[i] = 100 / (t + 1 - wrong);",
+    "x[i + wrong] = 1;",
+]
+
+
+@pytest.mark.parametrize("body", SWITCHED)
+def test_only_the_launch_without_a_fault_is_cleared(is_cleared, body):
+    head = "__global__ void k(int* x, int wrong) { int t = threadIdx.x, i = 64 * blockIdx.x + t;"
+    launch, x = kernel(f"{head} {body} }}")[2, 64], np.zeros(128, np.int32)
+    assert [is_cleared(launch, x, wrong) for wrong in (0, 1)] == [True, False]
+
+
+def test_a_cleared_launch_keeps_its_note_on_unwritten_output(is_cleared):
+    launch = kernel("__global__ void k(short* x) { x[blockIdx.x * 64 + threadIdx.x] = 1; }")[2, 64]
+    x = np.zeros(200, np.int16)[3:]
+    assert is_cleared(launch, x)
+    assert [found.code for found in launch.sanitize(x).diagnostics] == ["unwritten"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("bug", BUGS, ids=range(len(BUGS)))
+def test_every_bug_and_its_twin(is_cleared, bug):
+    x, g = np.zeros(256, np.int32), np.zeros(4, np.int32)
+    for is_wrong, filling in (True, bug[2]), (False, bug[3]):
+        source = f"{PRELUDE}__global__ void k{HEAD} {bug[1].replace('@', filling)} }}"
+        assert not (is_cleared(kernel(source)[2, 64], x, g) and is_wrong)
