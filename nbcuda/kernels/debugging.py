@@ -49,11 +49,8 @@ class LaunchChoice:
         return self.kernel.replace(" ", "") in (name.replace(" ", "") for name in names)
 
     def __str__(self) -> str:
-        return (
-            "launch"
-            + f" {self.number}" * bool(self.number)
-            + f" of {self.kernel}" * bool(self.kernel)
-        )
+        launch = f"launch {self.number}" if self.number else "launch"
+        return f"{launch} of {self.kernel}" if self.kernel else launch
 
 
 def debug_options(launch: BaseLaunch, found: Diagnostic) -> dict[str, Any]:

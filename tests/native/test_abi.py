@@ -75,9 +75,10 @@ def checks(definitions: dict[str, object], constants: set[str]) -> Iterator[str]
 
 
 def definitions_beside(library) -> dict[str, object]:
-    """Collects the top-level names of the Python modules beside a library's folder."""
+    """Collects the top-level names of the Python modules beside a library, and of its probes."""
     found = {}
-    for file in library.parent.glob("[!_]*.py"):
+    folders = library.parent, library.parent / "instrumentation"
+    for file in (file for folder in folders for file in folder.glob("[!_]*.py")):
         name = ".".join(file.relative_to(PACKAGE.parent).with_suffix("").parts)
         for key, value in vars(importlib.import_module(name)).items():
             if not isinstance(value, type) or value.__module__ == name:

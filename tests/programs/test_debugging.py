@@ -18,13 +18,14 @@ template <int N> __global__ void add(Table table, int* out, int n) {
   int value = table.rows[1][i % 4] + spare[0] + offset;
   if (i < n) out[i] += N * value;  // add
 }
+__global__ void far(int* v) { v[100000] = 1; }
 int main(int count, char** words) {
   int *data, *out, **rows, seven = 7;
   cudaMalloc(&data, 8 * sizeof(int));
   cudaMallocManaged(&out, 10 * sizeof(int));
   cudaMalloc(&rows, 2 * sizeof(int*));
   int* starts[] = {data, data + 4};
-  cudaMemcpy(rows, starts, sizeof starts, cudaMemcpyHostToDevice);
+  cudaMemcpyAsync(rows, starts, sizeof starts, cudaMemcpyHostToDevice);
   cudaMemcpyToSymbol(offset, &seven, sizeof seven);
   cudaMemcpyToSymbol(spare, &data, sizeof data);
   for (int i = 0; i < 10; i++) out[i] = 0;
@@ -32,6 +33,7 @@ int main(int count, char** words) {
     fill<<<1, 8>>>(data, 100 * round);
     add<2><<<3, 4>>>({rows}, out + 2, round == 2 ? atoi(words[1]) : 8);
   }
+  far<<<1, 1>>>(data - 100000);
   cudaDeviceSynchronize();
   printf("%d\n", out[7]);
 }"""
@@ -70,13 +72,16 @@ def test_by_default_it_opens_at_a_fault():
     assert (result.recording.block, cursor.thread, cursor.place.line) == ((2, 0, 0), 0, LINE)
 
 
+def test_a_fault_that_only_the_recording_has_gets_a_note():
+    (found,) = nbcuda.run(PROGRAM, args=[8], debug="far").diagnostics
+    assert "a fault that the program's own launch did not have" in found.message
+
+
 def test_a_launch_that_was_not_made_is_named():
     result = nbcuda.run(PROGRAM, args=[8], debug="add:3")
     assert result.recording is None
     (found,) = result.diagnostics
-    assert (
-        found.message
-        == "the program made no launch 3 of add; its launches were 2 of fill, 2 of add<2>"
-    )
+    made = "2 of fill, 2 of add<2>, 1 of far"
+    assert found.message == f"the program made no launch 3 of add; its launches were {made}"
     with pytest.raises(nbcuda.LaunchError, match="chooses no launch"):
         nbcuda.run(PROGRAM, debug=-1)

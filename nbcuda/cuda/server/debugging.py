@@ -79,11 +79,8 @@ class DebuggerService(Service):
         """By default, the launch is the one that faulted, or else the first."""
         from nbcuda.tools.debugger.recording import Debugger
 
-        choice, faults, total = (
-            self.session.settings.debugged,
-            self.session.faults,
-            self._counts.total(),
-        )
+        choice, faults = self.session.settings.debugged, self.session.faults
+        total = self._counts.total()
         assert choice
         if not (self._first and self._latest):
             made = ", ".join(f"{count:,} of {name}" for name, count in self._counts.items())
@@ -91,15 +88,20 @@ class DebuggerService(Service):
         # No launch runs after a fault, so the one that faulted is the last.
         is_faulty = bool(faults) and self._latest.number == total
         if faults and not is_faulty:
-            message = (
-                f"the debugger shows launch {self._first.number}, but launch {total:,} faulted"
-            )
-            self.session.report(
-                Diagnostic("note", "limit", message, f"choose it with --debug {total}")
-            )
+            shown, help = self._first.number, f"choose it with --debug {total}"
+            message = f"the debugger shows launch {shown}, but launch {total:,} faulted"
+            self.session.report(Diagnostic("note", "limit", message, help))
         culprit = faults[0].culprit if is_faulty and isinstance(faults[0], Finding) else None
         kept = self._latest if is_faulty else self._first
-        return Debugger(culprit[0] if culprit else 0).run(_subject(kept))
+        recording = Debugger(culprit[0] if culprit else 0).run(_subject(kept))
+        if recording.fault and not is_faulty:
+            message = "the recording ends with a fault that the program's own launch did not have"
+            help = (
+                "the optimiser may have hidden it, or a pointer lies more than "
+                f"{_MARGIN:,} bytes outside its allocation, where the debugger cannot follow it"
+            )
+            self.session.report(Diagnostic("note", "limit", message, help))
+        return recording
 
 
 def _subject(kept: _Kept) -> Subject:
@@ -107,16 +109,13 @@ def _subject(kept: _Kept) -> Subject:
     image = kernel.unit.image
     instructions = [i for f in image.code.reachable(kernel.entry) for i in f.instructions]
     callees = {i.callee for i in instructions}
-    if any(i.opcode in _USES_HANDLES for i in instructions) or (
-        "free" in callees and "malloc" not in callees
-    ):
-        raise LaunchError(
-            f"{name} uses textures or an earlier launch's heap, which the debugger cannot copy"
-        )
+    frees_older_memory = "free" in callees and "malloc" not in callees
+    if frees_older_memory or any(i.opcode in _USES_HANDLES for i in instructions):
+        message = "uses textures or an earlier launch's heap, which the debugger cannot copy"
+        raise LaunchError(f"{name} {message}")
     if not image.job.source.text:
-        raise LaunchError(
-            f"the debugger needs the source of {name}, which the program has loaded as PTX"
-        )
+        message = f"the debugger needs the source of {name}, which the program has loaded as PTX"
+        raise LaunchError(message)
     if not kept.file.exists():
         raise LaunchError("the program's device memory could not be saved; is the disk full?")
     follows_pointers = any(
@@ -127,11 +126,9 @@ def _subject(kept: _Kept) -> Subject:
     @contextlib.contextmanager
     def stage(build: PtxImage, code: MachineCode) -> Iterator[InstrumentedRun]:
         module, memory = EngineModule(code), _Relocation(kept.file, follows_pointers)
-        known = {
-            (demangle(n), x.size): x.address
-            for n, x in kept.kernel.unit.variables.items()
-            if n[0] != "$"
-        }
+        # Each build numbers its own strings, whose names start with a dollar sign.
+        variables = kept.kernel.unit.variables.items()
+        known = {(demangle(n), x.size): x.address for n, x in variables if n[0] != "$"}
         pairs = [(known.get((demangle(n), x.size)), x.address) for n, x in module.variables.items()]
         memory.copy_variables({old: new for old, new in pairs if old})
         params = memory.moved(np.frombuffer(kept.launch.params, np.uint8))
@@ -172,9 +169,8 @@ class _Relocation:
         if len(self._starts):
             words, margin = data[: len(data) // 8 * 8].view(np.uint64), np.uint64(_MARGIN)
             found = np.searchsorted(self._starts, words + margin, "right") - 1
-            is_pointer = (found >= 0) & (
-                words + margin - self._starts[found] <= self._sizes[found] + 2 * margin
-            )
+            is_near = words + margin - self._starts[found] <= self._sizes[found] + 2 * margin
+            is_pointer = (found >= 0) & is_near
             for start in self._starts[np.unique(found[is_pointer])]:
                 is_own = is_pointer & (self._starts[found] == start)
                 words[is_own] = words[is_own] - start + np.uint64(self._address_of(int(start)))
@@ -194,7 +190,6 @@ class _Relocation:
     def finish(self) -> list[Buffer]:
         while self._unwritten:
             data = self._contents[start := self._unwritten.pop()]
-            self._cpu.write(
-                self._new[start], self.moved(data) if self._follows_pointers else np.asarray(data)
-            )
+            data = self.moved(data) if self._follows_pointers else np.asarray(data)
+            self._cpu.write(self._new[start], data)
         return self._buffers

@@ -75,11 +75,9 @@ class Cursor:
         return int(steps[earlier[0] if found is None else found]) if earlier else 0
 
     def place_at(self, step: int) -> Location | None:
-        return (
-            self.block.log.point(self.steps.firsts[step]).place
-            if 0 <= step < self.steps.count
-            else None
-        )
+        if not 0 <= step < self.steps.count:
+            return None
+        return self.block.log.point(self.steps.firsts[step]).place
 
     @property
     def place(self) -> Location | None:
@@ -101,12 +99,8 @@ class Cursor:
     def listing(self, file: int) -> tuple[int, list[str]]:
         """Returns the number of a file's first line that the kernel uses, and the lines."""
         build = self.block.build
-        places = (
-            i.origins[0]
-            for f in build.image.code.reachable(build.kernel)
-            for i in f.instructions
-            if i.origins
-        )
+        functions = build.image.code.reachable(build.kernel)
+        places = (i.origins[0] for f in functions for i in f.instructions if i.origins)
         numbers = [place.line for place in places if place.file == file and place.line] or [1]
         source, name = build.image.job.source, build.image.code.files.get(file, "")
         lines = range(min(numbers), max(numbers) + 1)
@@ -124,9 +118,8 @@ class Cursor:
     def accesses(self, first: int, last: int) -> Accesses:
         """Returns what the steps from `first` up to `last` have read and written."""
         log, events = self.block.log, self._accesses
-        starts, ends = (
-            self.steps.horizon(step)[log.warps[events]] for step in (max(0, first), last)
-        )
+        warps = log.warps[events]
+        starts, ends = self.steps.horizon(max(0, first))[warps], self.steps.horizon(last)[warps]
         events = events[(starts <= events) & (events < ends)]
         rows, lanes = np.nonzero(log.active(events))
         own, addresses = events[rows], log.addresses(events)[rows, lanes]
@@ -154,12 +147,9 @@ class Cursor:
             self.remark = f"Line {line} has no code."
             return
         steps, events = self.steps.of_thread(self.thread)
-        own = steps[np.isin(self.block.log.numbers[events], numbers)]
-        found = (
-            own
-            if len(own)
-            else np.flatnonzero(np.isin(self.block.log.numbers[self.steps.firsts], numbers))
-        )
+        found = steps[np.isin(self.block.log.numbers[events], numbers)]
+        if not len(found):
+            found = np.flatnonzero(np.isin(self.block.log.numbers[self.steps.firsts], numbers))
         self._go_to_next(found, f"No thread of this block runs line {line}.")
 
     def next_pass(self) -> None:

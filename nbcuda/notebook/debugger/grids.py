@@ -57,9 +57,8 @@ def _is_number(dtype: DType) -> bool:
 
 def colour_choices(cursor: Cursor) -> dict[str, tuple[str, tuple[str | int, ...]]]:
     """Lists the numbers that each thread has, such as `v.x`, with their variables and paths."""
-    build, found = cursor.block.build, {}
-    scopes = filter(None, map(build.scopes.functions.get, build.frames))
-    for variable in (v for scope in scopes for v in scope.all_variables):
+    found = {}
+    for variable in cursor.block.build.variables:
         if variable.storage is not Storage.SYMBOL or not variable.dtype.shape:
             for path, _ in zip(_numbers_in(variable.dtype), range(_MOST_PARTS), strict=False):
                 words = (f".{part}" if isinstance(part, str) else f"[{part}]" for part in path)
@@ -86,23 +85,20 @@ def thread_grid(cursor: Cursor, choice: str = "") -> ThreadGrid:
     width = min(WARP_SIZE, shape.x) if shape.x == shape.size or shape.x > 2 * WARP_SIZE else shape.x
     numbers = np.arange(-(-shape.size // width) * width).reshape(-1, width)
     numbers[numbers >= shape.size] = -1
-    is_active, values = (
-        cursor.steps.active(cursor.step),
-        np.ma.MaskedArray(np.zeros(shape.size), True),
-    )
+    values = np.ma.MaskedArray(np.zeros(shape.size), True)
     variable: Variable | None = None
     if cursor.event:
         choice = choice or _last_assigned(cursor, *cursor.event)
         name, path = colour_choices(cursor).get(choice, ("", ()))
         if (found := block.look_up(name, *cursor.event)) and path in _numbers_in(found[0].dtype):
             variable, threads, horizon = found[0], np.arange(shape.size), cursor.horizon
-            is_local = variable.storage is Storage.LOCAL and len(variable.offsets) == 1
+            is_local = variable.storage is Storage.LOCAL and not variable.is_indirect
             times = horizon[threads // WARP_SIZE] if is_local else END
             values = block.value(*found, threads, times, horizon)
             for part in path:
                 values = cast(Any, values)[part] if isinstance(part, str) else values[:, part]
     is_pointer = variable is not None and variable.pointee is not None
-    return ThreadGrid(choice, numbers, values, is_active, is_pointer)
+    return ThreadGrid(choice, numbers, values, cursor.steps.active(cursor.step), is_pointer)
 
 
 @dataclass
@@ -167,15 +163,10 @@ def _elements(
     array: NamedArray, addresses: NDArray[np.uint64], sizes: NDArray[Any], marks: NDArray[Any]
 ) -> dict[int, int]:
     """Returns the marks of each element that is touched."""
-    offsets, size, found = (
-        (addresses - np.uint64(array.address)).astype(int),
-        array.dtype.itemsize,
-        dict[int, int](),
-    )
-    spans = np.unique(
-        np.stack([offsets // size, (offsets + sizes - 1) // size, marks], axis=1), axis=0
-    )
-    for first, last, mark in spans.tolist():
+    offsets, size = (addresses - np.uint64(array.address)).astype(int), array.dtype.itemsize
+    spans = np.stack([offsets // size, (offsets + sizes - 1) // size, marks], axis=1)
+    found: dict[int, int] = {}
+    for first, last, mark in np.unique(spans, axis=0).tolist():
         for number in range(first, min(last + 1, array.length)):
             found[number] = found.get(number, 0) | mark
     return found
@@ -183,11 +174,8 @@ def _elements(
 
 def _window(array: NamedArray, touched: dict[int, int]) -> NDArray[np.intp]:
     """Returns the flat numbers to show: all of a small array, or the rows near what was touched."""
-    width = (
-        array.shape[-1]
-        if len(array.shape) > 1 and array.shape[-1] > 1
-        else min(WARP_SIZE, array.length)
-    )
+    has_rows = len(array.shape) > 1 and array.shape[-1] > 1
+    width = array.shape[-1] if has_rows else min(WARP_SIZE, array.length)
     rows, columns = np.arange(-(-array.length // width)), np.arange(width)
     focus = max(touched, key=lambda number: (touched[number] & OWN, -number))
     if width > _MOST_COLUMNS:

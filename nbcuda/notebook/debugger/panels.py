@@ -39,9 +39,8 @@ def status_text(cursor: Cursor) -> str:
 
 
 def status_html(cursor: Cursor) -> str:
-    html = (
-        f'<span role="status"><b>{escape(status_text(cursor))}</b> {escape(cursor.remark)}</span>'
-    )
+    status, remark = escape(status_text(cursor)), escape(cursor.remark)
+    html = f'<span role="status"><b>{status}</b> {remark}</span>'
     if fault := cursor.block.run.fault:
         lines = [f"The recording ends with a fault at line {fault.line}: {fault.message}."]
         lines += [f"Help: {fault.help}."] * bool(fault.help)
@@ -52,8 +51,8 @@ def status_html(cursor: Cursor) -> str:
 def spell_pointer(cursor: Cursor, value: Any) -> str:
     if value is np.ma.masked:
         return UNSET
-    if array := cursor.block.array_at(address := int(value)):
-        return "&" + array.element(array.index((address - array.address) // array.dtype.itemsize))
+    if arrays := cursor.block.arrays_at(address := int(value)):
+        return "&" + arrays[0].element_at(address)
     if address >= abi.LOCAL_WINDOW:
         return "the address of a local variable"
     return hex(address) if address else "nullptr"

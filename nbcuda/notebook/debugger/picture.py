@@ -54,21 +54,12 @@ def _source(figure: Figure, cursor: Cursor, first: int, lines: list[str], rows: 
 def _threads(axes: Axes, cursor: Cursor) -> None:
     grid = grids.thread_grid(cursor)
     is_on = (grid.numbers >= 0) & grid.is_active[grid.numbers]
-    axes.imshow(
-        np.ma.masked_where(grid.numbers < 0, is_on), ListedColormap([_OFF, SKY]), vmin=0, vmax=1
-    )
-    axes.imshow(
-        np.ma.masked_where(~is_on, grids.shades(grid.values)[grid.numbers]),
-        "YlGnBu",
-        vmin=-0.1,
-        vmax=1.3,
-    )
-    _finish(
-        axes,
-        "threads"
-        + f", by {grid.name}" * bool(grid.name)
-        + " (grey ones are off)" * (not grid.is_active.all()),
-    )
+    states = np.ma.masked_where(grid.numbers < 0, is_on)
+    axes.imshow(states, ListedColormap([_OFF, SKY]), vmin=0, vmax=1)
+    shades = np.ma.masked_where(~is_on, grids.shades(grid.values)[grid.numbers])
+    axes.imshow(shades, "YlGnBu", vmin=-0.1, vmax=1.3)
+    title = f"threads, by {grid.name}" if grid.name else "threads"
+    _finish(axes, title if grid.is_active.all() else f"{title} (grey ones are off)")
 
 
 def _finish(axes: Axes, title: str) -> None:

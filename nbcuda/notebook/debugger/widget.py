@@ -159,9 +159,8 @@ class DebuggerWidget(ipywidgets.VBox):  # type: ignore[misc]
         self._status.value = style + panels.status_html(cursor)
         self._trail.value = panels.why_html(cursor)
         self._stack.value = panels.stack_html(cursor)
-        self._threads.value = cells.threads_html(
-            cursor, grids.thread_grid(cursor, self._colour.value)
-        )
+        threads = grids.thread_grid(cursor, self._colour.value)
+        self._threads.value = cells.threads_html(cursor, threads)
         self._arrays.value = cells.arrays_html(cursor, self._windows.grids(cursor))
 
     def _show_source(self, keeps_selection: bool) -> dict[int, str]:
@@ -188,13 +187,11 @@ def _row(*children: Any) -> Any:
 
 def _number(text: str, shape: Block | Grid) -> int:
     """Reads a flat number, or an x and a y such as `3, 1`."""
-    parts: list[Any] = [
-        int(word) if word.isdecimal() else word for word in re.findall(r"[^\s,()]+", text)
-    ]
+    words = re.findall(r"[^\s,()]+", text)
+    parts: list[Any] = [int(word) if word.isdecimal() else word for word in words]
     return number_of(parts[0] if len(parts) == 1 else tuple(parts), shape)
 
 
 def _spell(number: int, shape: Block | Grid) -> str:
-    return ", ".join(
-        map(str, position(number, shape)[: 3 if shape.z > 1 else 2 if shape.y > 1 else 1])
-    )
+    axes = 3 if shape.z > 1 else 2 if shape.y > 1 else 1
+    return ", ".join(map(str, position(number, shape)[:axes]))

@@ -57,18 +57,19 @@ class NamedArray:
             message = f"an index is a whole number or a tuple of them, not {index!r}"
             raise LaunchError(message) from None
         shape = (self.length,) if len(parts) == 1 else self.shape
-        if len(parts) != len(shape) or not all(
-            -n <= i < n for i, n in zip(parts, shape, strict=True)
-        ):
-            raise LaunchError(
-                f"{self.name} has the shape {self.shape}, so it has no element {index}"
-            )
+        is_inside = all(-n <= i < n for i, n in zip(parts, shape, strict=False))
+        if len(parts) != len(shape) or not is_inside:
+            message = f"{self.name} has the shape {self.shape}, so it has no element {index}"
+            raise LaunchError(message)
         return int(np.ravel_multi_index(parts, shape, mode="wrap"))
 
     def element(self, index: Index) -> str:
         """Spells an element, as in `tile[1][2]`."""
         parts = index if isinstance(index, tuple) else (index,) * bool(self.shape)
         return self.name + "".join(f"[{part}]" for part in parts)
+
+    def element_at(self, address: int) -> str:
+        return self.element(self.index((address - self.address) // self.dtype.itemsize))
 
 
 def named_arrays(build: DebugBuild, staged: InstrumentedRun) -> Iterator[NamedArray]:

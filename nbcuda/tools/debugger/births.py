@@ -12,19 +12,20 @@ from typing import Any
 import numpy as np
 
 from nbcuda.analysis.small_floats import dtype_named
-from nbcuda.engine.ptx import Immediate, Instruction, Symbol, immediate_bits, items_of, type_size
+from nbcuda.engine.ptx import Immediate, Instruction, immediate_bits, items_of, type_size
 from nbcuda.toolchain.host import demangle
 from nbcuda.tools.debugger.block import RecordedBlock
-from nbcuda.tools.debugger.dataflow import Dataflow, Piece, is_element, whole
+from nbcuda.tools.debugger.dataflow import Dataflow, Piece, is_element
 from nbcuda.tools.debugger.instrumentation.dwarf_types import DType
 from nbcuda.tools.debugger.instrumentation.points import PointKind
 from nbcuda.tools.debugger.instrumentation.rewriting import FLOAT_TYPE, computes_with_floats
 from nbcuda.tools.debugger.origins import Tracer, Write
-from nbcuda.tools.debugger.snapshot import PARAMS
+from nbcuda.tools.debugger.snapshot import is_parameter
 from nbcuda.tools.reports import position
 from nbcuda.tools.symbolizer.symbolizer import CallStack
 
 _MOST_OPERANDS = 6
+_FROM_CONSTANT, _FROM_BITS = "takes {} from a constant", "makes {} from an integer's bits"
 _DTYPES = {"f16": "float16", "bf16": "bfloat16", "f32": "float32", "tf32": "float32"}
 _DTYPES |= {"f64": "float64", "e4m3": "float8_e4m3fn", "e5m2": "float8_e5m2"}
 _FORMS = {"add": "{} + {}", "sub": "{} - {}", "mul": "{} * {}", "div": "{} / {}", "rcp": "1 / {}"}
@@ -87,49 +88,104 @@ class Birth:
         return tuple(frame.place for frame in self.block.stack(self.piece.event, self.piece.lane))
 
 
-def births(tracer: Tracer, write: Write, dtype: DType) -> Iterator[Birth]:
-    """Yields where a stored value became NaN, if it was an infinity before, and where it began."""
-    block, named = write.block, write.last  # `named` is the latest piece in the user's own code.
-    number = _worst(_numbers(block, write.last, dtype))
-    while number and (piece := number.piece):
-        value, log = number.value, block.log
-        if (place := log.point(piece.event).place) and place.file in block.build.image.own_files:
-            named = piece if place.column else named
-        if is_element(log, piece):
+class BirthSearch:
+    """Follows values back. A trail that joins an earlier one is not followed again."""
+
+    def __init__(self, tracer: Tracer) -> None:
+        self._tracer = tracer
+        self._known: dict[object, list[Birth]] = {}
+
+    @property
+    def steps(self) -> int:
+        return len(self._known)
+
+    def births(self, write: Write, value: Any) -> list[Birth]:
+        """Returns where a stored value became NaN, if it was infinite first, and where it began."""
+        block, found, visited = write.block, list[Birth](), []
+        named = write.last  # This is the latest piece in the user's own code.
+        number = _copied(block, write.pieces, value)
+        while number and (piece := number.piece):
+            if (key := (block.number, block.run.is_alone, piece)) in self._known:
+                found += self._known[key]
+                break
+            visited.append((key, len(found)))
+            log, value = block.log, number.value
+            place = log.point(piece.event).place
+            if place and place.column and place.file in block.build.image.own_files:
+                named = piece
+            if not is_element(log, piece):
+                number, births = _step(block, piece, value, named)
+                found += births
+                continue
             address = log.address(piece.event, piece.lane) + piece.start
-            if not (earlier := tracer.write(block, address, piece.size, piece.event)):
-                yield Birth(block, piece, value, _reading(block, piece, value))
-                return
+            if not (earlier := self._tracer.write(block, address, piece.size, piece.event)):
+                found.append(Birth(block, piece, value, _reading(block, piece, value)))
+                break
             block, named = earlier.block, earlier.last
-            number = _worst(_numbers(block, earlier.last, value.dtype))
-            continue
-        operation = _operation(block, piece)
-        copied = (
-            n for p in Dataflow(block).sources(piece) for n in _numbers(block, p, value.dtype)
-        )
-        source = _worst(operation.operands if operation else copied)
-        is_passed_on = source and source.piece and not _is_worse(value, source)
-        if not is_passed_on and (call := _library_call(block, piece)):
-            operation, source = call, _worst(call.operands)
-        if operation and _is_worse(value, source):
-            how = f"computes {operation} = {spell_float(value)}"
-            yield Birth(block, piece, value, how, operation.help(value), is_computed=True)
-            if not source:
-                return
-        if not (source and source.piece):
-            value, piece = (source.value, piece) if source else (value, named)
-            yield Birth(block, piece, value, f"takes {spell_float(value)} from a constant")
-        number = source
+            if not (number := _copied(block, earlier.pieces, value)):
+                found.append(Birth(block, named, value, _FROM_BITS.format(spell_float(value))))
+        self._known.update((key, found[count:]) for key, count in visited)
+        return found
+
+
+def _step(
+    block: RecordedBlock, piece: Piece, value: Any, named: Piece
+) -> tuple[_Number | None, list[Birth]]:
+    """Goes back by one instruction. Returns the number to go on with, and any births on the way."""
+    operation, sources = _operation(block, piece), list[Piece]()
+    if operation:
+        source = _cause(value, operation.operands)
+    else:
+        sources = list(Dataflow(block).sources(piece))
+        source = _copied(block, sources, value)
+    if source and source.piece and not _is_worse(value, source):
+        return source, []
+    if call := _library_call(block, piece):
+        operation, source = call, _cause(value, call.operands)
+    births = []
+    if operation and _is_worse(value, source):
+        how = f"computes {operation} = {spell_float(value)}"
+        births.append(Birth(block, piece, value, how, operation.help(value), is_computed=True))
+    if source and not source.piece:
+        how = _FROM_CONSTANT.format(spell_float(source.value))
+        births.append(Birth(block, piece, source.value, how))
+    elif not source and not births:
+        # A predicate has one byte, and only chooses between constants.
+        how = _FROM_BITS if any(source.size > 1 for source in sources) else _FROM_CONSTANT
+        if not sources and block.log.point(piece.event).kind is PointKind.LOAD:
+            how = "takes {} from a variable that has no value yet"
+        births.append(Birth(block, named, value, how.format(spell_float(value))))
+    return source, births
 
 
 def _is_worse(value: Any, source: _Number | None) -> bool:
     return source is None or bool(np.isnan(value) and not np.isnan(source.value))
 
 
-def _worst(numbers: Iterable[_Number]) -> _Number | None:
-    """Returns the first NaN, or else the first infinity."""
-    wrong = (number for number in numbers if not np.isfinite(number.value))
-    return min(wrong, key=lambda number: not np.isnan(number.value), default=None)
+def _cause(value: Any, numbers: Iterable[_Number]) -> _Number | None:
+    """Picks the first number that is like a value, or else the first infinity.
+
+    A NaN is never the cause of an infinity, and `fmaxf(-inf, inf)` has its result from the second.
+    """
+    wrong = [number for number in numbers if not np.isfinite(number.value)]
+    alike = (number for number in wrong if spell_float(number.value) == spell_float(value))
+    return next(alike, None) or next((number for number in wrong if np.isinf(number.value)), None)
+
+
+def _copied(block: RecordedBlock, pieces: Iterable[Piece], value: Any) -> _Number | None:
+    """Finds a value among the pieces that it was put together from.
+
+    A shuffle moves a double in halves, and `memcpy` moves bytes. The part with the exponent is
+    followed then, and so is a bfloat16, which is that part of a float.
+    """
+    numbers = list[_Number]()
+    for piece in pieces:
+        data = block.log.data(piece.event, piece.lane)[piece.start :][: piece.size]
+        if len(data) >= value.dtype.itemsize:
+            numbers += _numbers(block, piece, value.dtype)
+        elif value.tobytes().endswith(data):
+            numbers.append(_Number(value, piece))
+    return _cause(value, numbers)
 
 
 def _numbers(block: RecordedBlock, piece: Piece, dtype: DType) -> Iterator[_Number]:
@@ -143,11 +199,10 @@ def _numbers(block: RecordedBlock, piece: Piece, dtype: DType) -> Iterator[_Numb
 
 def _reading(block: RecordedBlock, piece: Piece, value: Any) -> str:
     address, word = block.log.address(piece.event, piece.lane) + piece.start, spell_float(value)
-    if not (array := block.array_at(address, piece.event, piece.lane)):
-        return f"takes {word} from {'a parameter' if address >= PARAMS else 'memory'}"
-    element = array.element(array.index((address - array.address) // array.dtype.itemsize))
+    if not (array := Dataflow(block).array_of(piece, address)):
+        return f"takes {word} from {'a parameter' if is_parameter(address) else 'memory'}"
     why = "no thread has written" if array.is_shared else "held that before the launch"
-    return f"reads {word} from {element}, which {why}"
+    return f"reads {word} from {array.element_at(address)}, which {why}"
 
 
 def _dtype(type: str) -> DType:
@@ -186,18 +241,9 @@ def _operation(block: RecordedBlock, piece: Piece) -> _Operation | None:
 
 def _library_call(block: RecordedBlock, piece: Piece) -> _Operation | None:
     """Returns the call from the user's code that a piece is in, if it has floats as arguments."""
-    log, thread = block.log, block.log.thread(piece.event, piece.lane)
-    calls = block.calls(piece.event, piece.lane)
-    own = (e for e in calls if block.snapshot.symbolizer.origin(log.point(e).instruction))
-    if (event := next(own, piece.event)) == piece.event:
+    if not (call := Dataflow(block).library_call(piece)):
         return None
-    call, arguments = log.point(event), list[_Number]()
-    for point in (p for p in log.points[: call.number] if p.kind is PointKind.STORE):
-        base, type = point.instruction.addresses[0].base, point.instruction.type
-        is_argument = isinstance(base, Symbol) and base.variable in call.instruction.call_variables
-        if is_argument and type in _DTYPES:
-            stored = log.latest([point], thread, event, int(log.frames[event]))
-            assert stored is not None
-            arguments += _numbers(block, whole(log, stored, piece.lane), _dtype(type))
-    name = demangle(call.instruction.callee).partition("(")[0].rpartition("::")[2]
-    return _Operation(name, arguments) if arguments else None
+    operands = list[_Number]()
+    for store in call.arguments:
+        operands += _numbers(block, store, _dtype(block.log.point(store.event).instruction.type))
+    return _Operation(demangle(call.callee).partition("(")[0].rpartition("::")[2], operands)

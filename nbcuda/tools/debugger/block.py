@@ -1,6 +1,5 @@
 """One recorded block: its threads' call stacks, their variables, and its memory at any time."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,11 +16,10 @@ from nbcuda.tools.debugger.arrays import NamedArray
 from nbcuda.tools.debugger.instrumentation.dwarf_types import POINTER, DType
 from nbcuda.tools.debugger.instrumentation.rewriting import depot_of
 from nbcuda.tools.debugger.instrumentation.scopes import Scope, Storage, Variable
-from nbcuda.tools.debugger.snapshot import PARAMS, Run, Snapshot
+from nbcuda.tools.debugger.snapshot import PARAMS, Run, Snapshot, is_parameter
 
 Masked = np.ma.MaskedArray[Any, Any]
 Horizon = NDArray[np.uint32] | None
-_WORD = re.compile(r"\w+")
 
 
 @dataclass(frozen=True)
@@ -128,9 +126,8 @@ class RecordedBlock:
         home = self.home(variable, frame.function, frame.base) or 0
         addresses = np.full(np.shape(threads), home, np.uint64)
         for offset in variable.offsets[1:]:
-            addresses = (self.read(addresses, POINTER, threads, times) + np.uint64(offset)).filled(
-                0
-            )
+            pointers = self.read(addresses, POINTER, threads, times)
+            addresses = (pointers + np.uint64(offset)).filled(0)
         return addresses
 
     def value(
@@ -161,26 +158,18 @@ class RecordedBlock:
         """Returns the value at each of some addresses, as that thread saw it before that time."""
         states = self.log.find(addresses, dtype.itemsize, threads, times, horizon)
         data, is_known = states["value"].copy(), states["is_known"].astype(bool)
-        is_outside = (addresses < abi.SHARED_WINDOW) | (addresses - np.uint64(PARAMS) < 1 << 15)
+        is_outside = (addresses < abi.SHARED_WINDOW) | is_parameter(addresses)
         for n in np.flatnonzero(is_outside & ~is_known.all(axis=-1)):
             address = int(addresses[n])
             initial = self.snapshot.initial(address, dtype.itemsize)
-            if (
-                initial is not None
-                and self.snapshot.allocation(address) not in self.log.written_regions
-            ):
+            is_changed = self.snapshot.allocation(address) in self.log.written_regions
+            if initial is not None and not is_changed:
                 data[n], is_known[n] = np.where(is_known[n], data[n], initial), True
         return masked(data, is_known, dtype)
 
-    def array_at(self, address: int, event: int | None = None, lane: int = 0) -> NamedArray | None:
-        """Finds the array that holds an address. Among aliases, the event's line says which."""
-        found = [array for array in self.snapshot.arrays if array.address <= address < array.end]
-        if len(found) > 1 and event is not None and (place := self.place(event, lane)):
-            text = self.snapshot.symbolizer.text(place)
-            is_store = self.log.point(event).instruction.opcode == "st"
-            words = [word for word in _WORD.findall(text) if word in {a.name for a in found}]
-            found = [a for a in found if words and a.name == words[0 if is_store else -1]] or found
-        return found[0] if found else None
+    def arrays_at(self, address: int) -> list[NamedArray]:
+        """Returns the arrays that hold an address. Several do if they are aliases."""
+        return [array for array in self.snapshot.arrays if array.address <= address < array.end]
 
 
 def masked(data: NDArray[np.uint8], is_known: NDArray[np.bool_], dtype: DType) -> Masked:
@@ -198,13 +187,13 @@ def masked(data: NDArray[np.uint8], is_known: NDArray[np.bool_], dtype: DType) -
 
 
 def _maskable(dtype: DType) -> DType:
-    """Widens a struct's members from ml_dtypes to float32, as NumPy cannot mask such a struct."""
+    """Widens a struct's small floats to float32, as NumPy's masks fail or warn with those."""
     if dtype.shape:
         return np.dtype((_maskable(dtype.base), dtype.shape))
     members = [(name, _maskable(dtype[name])) for name in dtype.names or ()]
     if any(member != dtype[name] for name, member in members):
         return np.dtype(members)
-    return np.dtype(np.float32) if is_small_float(dtype) and dtype != np.float16 else dtype
+    return np.dtype(np.float32) if is_small_float(dtype) else dtype
 
 
 def _mask(is_known: NDArray[np.bool_], dtype: DType) -> NDArray[Any]:

@@ -2,7 +2,8 @@
 
 For `float v = s[t]; v += __shfl_down_sync(~0u, v, 1); y[t] = v;` thread 0's store leads to its
 load of `v`, the sum that was stored there, and on to its own load of `s[0]` and to thread 1's of
-`s[1]`. Only data is followed. What chose an address or a branch is not.
+`s[1]`. Only data is followed. What chose an address or a branch is not, except in a library's
+function: `logf(0)` returns a constant, which counts as coming from the argument.
 """
 
 from collections.abc import Iterator
@@ -12,11 +13,14 @@ from typing import NamedTuple
 from nbcuda.engine.ptx import Address, Effect, Group, Instruction, Operand, Register, items_of
 from nbcuda.engine.runtime import abi
 from nbcuda.hardware import WARP_SIZE
+from nbcuda.tools.debugger.arrays import NamedArray
 from nbcuda.tools.debugger.block import RecordedBlock
 from nbcuda.tools.debugger.instrumentation.points import PointKind
+from nbcuda.tools.debugger.instrumentation.rewriting import FLOAT_TYPE
 from nbcuda.tools.debugger.log import Log
 
 _WHOLE = 0, 16  # This start and this size cover any register.
+_WITH_OTHER_LANES = Effect.COLLECTIVE | Effect.WARP_SYNC
 
 
 class Piece(NamedTuple):
@@ -26,6 +30,13 @@ class Piece(NamedTuple):
     lane: int
     start: int
     size: int
+
+
+class LibraryCall(NamedTuple):
+    """A call from the user's code into a library, with the stores of its float arguments."""
+
+    callee: str
+    arguments: list[Piece]
 
 
 def whole(log: Log, event: int, lane: int) -> Piece:
@@ -40,17 +51,14 @@ def is_element(log: Log, piece: Piece) -> bool:
 
 def is_collective(i: Instruction) -> bool:
     """Whether a lane's result may come from the operands of every lane."""
-    return i.opcode == "wmma" or (
-        i.has(Effect.COLLECTIVE | Effect.WARP_SYNC) and i.opcode != "shfl"
-    )
+    return i.opcode == "wmma" or (i.has(_WITH_OTHER_LANES) and i.opcode != "shfl")
 
 
 def writers(log: Log, address: int, size: int, thread: int, time: int) -> list[Piece]:
     """Returns the stores that some bytes had come from, before a time."""
     states, pieces = log.find(address, size, thread, time), []
-    for (event, lane), run in groupby(
-        zip(states["writer"].tolist(), states["lane"].tolist(), strict=True)
-    ):
+    stores = zip(states["writer"].tolist(), states["lane"].tolist(), strict=True)
+    for (event, lane), run in groupby(stores):
         count = len(list(run))
         if event >= 0:
             pieces.append(Piece(event, lane, address - log.address(event, lane), count))
@@ -61,9 +69,8 @@ def writers(log: Log, address: int, size: int, thread: int, time: int) -> list[P
 def first_event(log: Log, event: int) -> int:
     """Returns the first event of the execution of an instruction that an event belongs to."""
     i, warp = log.point(event).instruction, log.warps[event]
-    while (
-        event and log.warps[event - 1] == warp and (point := log.point(event - 1)).instruction is i
-    ):
+    while event and log.warps[event - 1] == warp and log.point(event - 1).instruction is i:
+        point = log.point(event - 1)
         is_earlier = point.number < log.numbers[event] + (i.opcode == "wmma")
         if not is_earlier or point.kind < PointKind.RESULT:
             break
@@ -73,7 +80,7 @@ def first_event(log: Log, event: int) -> int:
 
 class Dataflow:
     def __init__(self, block: RecordedBlock) -> None:
-        self.log, self.probed = block.log, block.build.probed
+        self.block, self.log, self.probed = block, block.log, block.build.probed
 
     def elements(self, pieces: list[Piece]) -> list[Piece]:
         """Returns the loads from shared and global memory that some pieces came from, in order."""
@@ -87,9 +94,43 @@ class Dataflow:
             seen.add(key)
             if is_element(log, piece):
                 found.append(piece)
-            else:
-                stack += self.sources(piece)
+            elif sources := list(self.sources(piece)):
+                stack += sources
+            elif call := self.library_call(piece):
+                stack += call.arguments
         return sorted(found)
+
+    def library_call(self, piece: Piece) -> LibraryCall | None:
+        """Returns the call that a piece is in, if that has floats as arguments."""
+        block, log, thread = self.block, self.log, self.log.thread(piece.event, piece.lane)
+        calls = block.calls(piece.event, piece.lane)
+        own = (e for e in calls if block.snapshot.symbolizer.origin(log.point(e).instruction))
+        if (event := next(own, piece.event)) == piece.event:
+            return None
+        call, frame = log.point(event).instruction, int(log.frames[event])
+        points = (p for v in call.call_variables for p in block.build.arguments.get(v, ()))
+        floats = (point for point in points if FLOAT_TYPE.fullmatch(point.instruction.type))
+        stores = (log.latest([point], thread, event, frame) for point in floats)
+        arguments = [whole(log, store, piece.lane) for store in stores if store is not None]
+        return LibraryCall(call.callee, arguments) if arguments else None
+
+    def array_of(self, load: Piece, address: int) -> NamedArray | None:
+        """Finds the array of a loaded byte. Of aliases, the load's pointer or type says which."""
+        arrays = self.block.arrays_at(address)
+        if len(arrays) < 2:
+            return next(iter(arrays), None)
+        block, log, (event, lane, *_) = self.block, self.log, load
+        i = log.point(event).instruction
+        parts = self.of_operand(i.addresses[-1].base, event, lane)
+        homes = {log.address(part.event, part.lane) for part in parts}
+        pointers = {
+            name
+            for frame in block.stack(event, lane)[-1:]
+            for name, variable in frame.variables.items()
+            if block.home(variable, frame.function, frame.base) in homes
+        }
+        is_float = bool(FLOAT_TYPE.fullmatch(i.type))
+        return max(arrays, key=lambda a: (a.name in pointers, (a.dtype.kind == "f") == is_float))
 
     def sources(self, piece: Piece) -> Iterator[Piece]:
         """Yields what a piece was copied or computed from. A load yields this block's stores."""
@@ -119,10 +160,10 @@ class Dataflow:
         """Returns the lanes whose operands a computed piece depends on."""
         log, (event, lane, *_) = self.log, piece
         point = log.point(event)
+        if point.instruction.opcode == "wmma":
+            return list(range(WARP_SIZE))
         if is_collective(point.instruction):
-            return (
-                list(range(WARP_SIZE)) if point.instruction.opcode == "wmma" else log.lanes(event)
-            )
+            return log.lanes(event)
         if point.kind is not PointKind.STORE:
             return [lane]
         # The lanes' atomic updates of one address are logged as one.
@@ -143,11 +184,8 @@ class Dataflow:
     ) -> Iterator[Piece]:
         """Yields the logged values behind some bytes of an operand of an event's instruction."""
         log, function = self.log, self.log.point(event).function
-        thread, frame, time = (
-            log.thread(event, lane),
-            int(log.frames[event]),
-            first_event(log, event),
-        )
+        thread, frame = log.thread(event, lane), int(log.frames[event])
+        time = first_event(log, event)
         stack, seen = [(operand, start, size)], set()
         while stack:
             register, start, size = wanted = stack.pop()
@@ -202,10 +240,8 @@ class Dataflow:
         if (source := log.address(own, lane)) in log.lanes(own):
             yield own, source
             return
-        thread, ends = (
-            log.thread(event, source),
-            [log.points[p.number + 1] for p in offers.values()],
-        )
+        thread = log.thread(event, source)
+        ends = [log.points[point.number + 1] for point in offers.values()]
         earliest, offer = log.latest(ends, thread, own) or 0, event
         while (offer := log.latest(offers.values(), thread, offer) or 0) > earliest:
             if log.data(offer, source) == log.data(event, lane):

@@ -16,9 +16,8 @@ from nbcuda.tools.debugger.instrumentation.points import Point, PointKind
 from nbcuda.tools.debugger.instrumentation.scopes import Storage, Variable
 
 _COMMENT = re.compile(r"//.*|/\*.*?\*/")
-_CHANGES_COURSE = re.compile(
-    r"}|\b(else|case|default|return|break|continue|goto)\b|^\s*\w+\s*:(?!:)"
-)
+_KEYWORDS = "else|case|default|return|break|continue|goto"
+_CHANGES_COURSE = re.compile(rf"}}|\b({_KEYWORDS})\b|^\s*\w+\s*:(?!:)")
 
 
 def points_of_line(block: RecordedBlock, file: int, line: int) -> list[Point]:
@@ -38,21 +37,19 @@ def points_of_line(block: RecordedBlock, file: int, line: int) -> list[Point]:
     following = next((number for number in known if number > line), None)
     before = next(filter(None, map(text, range(line - 1, 0, -1))), ";")
     is_between = before[-1] in ";{}" or before[0] == "#" or text(line) == "{"
-    if (
-        following
-        and is_between
-        and not any(map(_CHANGES_COURSE.search, map(text, range(line, following))))
-    ):
-        # A loop's own line has more points, for its later passes.
-        firsts = {
-            (p.function, next((s for s in p.scope.chain if s.call), None)): p
-            for p in lines[file, following][::-1]
-        }
-        return list(firsts.values())
+    if following and is_between:
+        passed_over = map(text, range(line, following))
+        if not any(map(_CHANGES_COURSE.search, passed_over)):
+            return _first_of_each_copy(lines[file, following])
     nearest = [number for number in known if number < line][-1:] + [following] * bool(following)
     listed = " and ".join(f"line {number}" for number in nearest)
     help = f"; {listed} {'do' if len(nearest) > 1 else 'does'}" * bool(nearest)
     raise LaunchError(f"line {line} has no code that {block.snapshot.name} can run{help}")
+
+
+def _first_of_each_copy(points: list[Point]) -> list[Point]:
+    """Leaves out a loop's later passes, but keeps a point for each inlined or templated copy."""
+    return list({(p.function, p.scope.inlined_call): p for p in points[::-1]}.values())
 
 
 def passes(block: RecordedBlock, points: list[Point], hit: int) -> NDArray[np.intp]:
@@ -147,11 +144,29 @@ def _stores_to(
                 places |= {(meaning[0], home): meaning[1] for home in np.unique(homes).tolist()}
     for (variable, address), frame in places.items():
         for event in events[addresses - np.uint64(address) < variable.dtype.itemsize].tolist():
-            # Once a function has returned, another may use the same memory.
-            calls = ((log.point(c).function, log.frames[c]) for c in block.calls(event, lane))
-            if variable.storage is Storage.SYMBOL or (frame.function, frame.base) in calls:
+            if _is_at(block, variable, frame, address, event, thread):
                 found[event] = address, variable
     return found
+
+
+def _is_at(
+    block: RecordedBlock,
+    variable: Variable,
+    frame: StackFrame,
+    address: int,
+    event: int,
+    thread: int,
+) -> bool:
+    """Whether a variable is at an address during an event, and not only before or after it."""
+    log, lane = block.log, thread % WARP_SIZE
+    if variable.storage is Storage.SYMBOL:
+        return True
+    if variable.is_indirect:
+        frames = (f for f in block.stack(event, lane) if variable in f.variables.values())
+        return any(block.addresses(variable, f, [thread], event)[0] == address for f in frames)
+    # Once a function has returned, another may use the same memory.
+    calls = ((log.point(call).function, log.frames[call]) for call in block.calls(event, lane))
+    return (frame.function, frame.base) in calls
 
 
 def element_assignments(
@@ -160,11 +175,7 @@ def element_assignments(
     """Yields the line and the new value of each of a thread's stores to an array's elements."""
     events, addresses = _stores(block, thread)
     is_inside = (addresses >= array.address) & (addresses < array.end)
-    for event, address in zip(
-        events[is_inside].tolist(), addresses[is_inside].tolist(), strict=True
-    ):
-        place, number = (
-            block.place(event, thread % WARP_SIZE),
-            (address - array.address) // array.dtype.itemsize,
-        )
+    numbers = (addresses[is_inside] - np.uint64(array.address)) // np.uint64(array.dtype.itemsize)
+    for event, number in zip(events[is_inside].tolist(), numbers.tolist(), strict=True):
+        place = block.place(event, thread % WARP_SIZE)
         yield place.line if place else 0, block.elements(array, [number], event + 1)[0]

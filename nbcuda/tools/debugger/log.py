@@ -28,9 +28,8 @@ def _struct(kind: str, names: str) -> list[tuple[str, str]]:
 
 
 LOG_SETUP = np.dtype(
-    _struct(
-        "u8", "points point_count watched watched_count block keeps_reads most_steps most_bytes"
-    )
+    _struct("u8", "points point_count watched watched_count")
+    + _struct("u8", "block keeps_reads only_changes most_steps most_bytes")
 )
 LOG_CONTENTS = np.dtype(
     _struct("u8", "events rows foreign_writes written_regions event_count row_count")
@@ -52,12 +51,18 @@ class Log:
     """The events of `block`, and the other blocks' writes to the sorted addresses in `watched`."""
 
     def __init__(
-        self, points: Sequence[Point], block: int, watched: NDArray[np.uint64], keeps_reads: bool
+        self,
+        points: Sequence[Point],
+        block: int,
+        watched: NDArray[np.uint64],
+        keeps_reads: bool,
+        only_changes: bool,
     ) -> None:
         self.points, self._watched = points, watched
         self._table = np.array([point.record for point in points], POINT_RECORD)
         lists = self._table.ctypes.data, len(points), watched.ctypes.data, len(watched)
-        setup = np.array([(*lists, block, keeps_reads, MOST_STEPS, MOST_BYTES)], LOG_SETUP)
+        options = block, keeps_reads, only_changes, MOST_STEPS, MOST_BYTES
+        setup = np.array([(*lists, *options)], LOG_SETUP)
         self._native = ctypes.c_void_p(library().nbcuda_log_begin(_pointer(setup)))
         weakref.finalize(self, library().nbcuda_log_free, self._native).atexit = False
 

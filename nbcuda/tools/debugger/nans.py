@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from nbcuda.analysis.small_floats import is_small_float
 from nbcuda.diagnostics import Diagnostic
 from nbcuda.tools.debugger.arrays import NamedArray
-from nbcuda.tools.debugger.births import Birth, births, spell_float
+from nbcuda.tools.debugger.births import Birth, BirthSearch, spell_float
 from nbcuda.tools.debugger.instrumentation.dwarf_types import DType, scalar_at
 from nbcuda.tools.debugger.log import END
 from nbcuda.tools.debugger.origins import Tracer
@@ -25,12 +25,14 @@ from nbcuda.tools.tool import Tool
 
 # These limit the elements that are followed, for each array and each of NaN, inf and -inf.
 _MOST_BLOCKS, _MOST_IN_A_BLOCK, _MOST_WATCHED = 8, 32, 1 << 18
+_MOST_STEPS = 20_000  # No further element is begun once the search has gone back this far.
 
 
 class NanFinder(Tool):
     def run(self, subject: Subject) -> list[Diagnostic]:
         """Returns a finding for each line at which a value that was followed began."""
-        tracer, found = Tracer(Snapshot(subject)), dict[object, Diagnostic]()
+        tracer = Tracer(Snapshot(subject, only_changes=True))
+        found: dict[object, Diagnostic] = {}
         for array, data in tracer.snapshot.results().items():
             for dtype, addresses in _not_finite(array, data):
                 for finding in _findings(tracer, array, dtype, addresses):
@@ -70,32 +72,42 @@ def _spread(items: NDArray[Any], most: int) -> NDArray[Any]:
     return np.take(items, np.linspace(0, len(items) - 1, min(most, len(items))).astype(int))
 
 
+def _chosen(writes: NDArray[Any]) -> Iterator[tuple[int, int]]:
+    """Yields the block and the address of each of the writes that are to be followed."""
+    for block in _spread(np.unique(writes["block"]), _MOST_BLOCKS).tolist():
+        own = np.sort(writes["address"][writes["block"] == block])
+        yield from ((block, address) for address in _spread(own, _MOST_IN_A_BLOCK).tolist())
+
+
 def _findings(
     tracer: Tracer, array: NamedArray, dtype: DType, addresses: NDArray[np.uint64]
 ) -> Iterator[Diagnostic]:
     """Follows some of the elements that the launch has written, and says if it leaves others."""
     writes, _ = tracer.last_writes(_spread(addresses, _MOST_WATCHED))
-    writes, followed = writes[np.argsort(writes["address"])], 0
-    for number in _spread(np.unique(writes["block"]), _MOST_BLOCKS).tolist():
-        block, own = tracer.block(number, False), writes["address"][writes["block"] == number]
-        for address in [] if block.log.is_full else _spread(own, _MOST_IN_A_BLOCK).tolist():
-            write = tracer.write(block, address, dtype.itemsize, END)
+    search, followed = BirthSearch(tracer), 0
+    for number, address in _chosen(writes):
+        if search.steps > _MOST_STEPS:
+            break
+        block = tracer.block(number, False)
+        write = None if block.log.is_full else tracer.write(block, address, dtype.itemsize, END)
+        if write and len(write.data) == dtype.itemsize:
+            value = np.frombuffer(write.data, dtype)[0]
             # There is no birth if only the optimised build's rounding gives this value.
-            if found := list(births(tracer, write, dtype)) if write else []:
+            if not np.isfinite(value) and (births := search.births(write, value)):
                 followed += 1
-                yield _finding(found, array, address)
+                yield _finding(births, array, address, value)
     if followed < len(writes):
         message = f"only {followed:,} of the NaNs and infinities in {array.name} were followed back"
         help = "the others may have begun elsewhere; use a smaller input to see them all"
         yield Diagnostic("note" if followed else "warning", "nan", message, help)
 
 
-def _finding(found: list[Birth], array: NamedArray, address: int) -> Finding:
+def _finding(found: list[Birth], array: NamedArray, address: int, value: Any) -> Finding:
     """Words the first birth that was computed, or else the constant or the input."""
     first = next((birth for birth in found[::-1] if birth.is_computed), found[-1])
-    number, inner = divmod(address - array.address, array.dtype.itemsize)
-    output = array.element(array.index(number)) + scalar_at(array.dtype, inner)[0]
-    message = f"{first.who} {first.how}, and so {output} ends as {spell_float(found[0].value)}"
+    member, _, _ = scalar_at(array.dtype, (address - array.address) % array.dtype.itemsize)
+    output = array.element_at(address) + member
+    message = f"{first.who} {first.how}, and so {output} ends as {spell_float(value)}"
     symbolizer, stack = first.block.snapshot.symbolizer, first.stack
     finding = symbolizer.at(stack, "nan", message, first.help)
     notes = [

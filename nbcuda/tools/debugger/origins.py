@@ -24,11 +24,12 @@ from nbcuda.tools.debugger.dataflow import Dataflow, Piece
 from nbcuda.tools.debugger.instrumentation.dwarf_types import DType, scalar_at
 from nbcuda.tools.debugger.instrumentation.points import PointKind
 from nbcuda.tools.debugger.log import END, MOST_STEPS
-from nbcuda.tools.debugger.snapshot import PARAMS, Snapshot
+from nbcuda.tools.debugger.snapshot import Snapshot, is_parameter
 from nbcuda.tools.debugger.wording import spell_value
 from nbcuda.tools.reports import position
 
 _KEPT_BLOCKS, _SHOWN_READS, _SHOWN_DEPTH = 3, 6, 3
+_ALL_MEMORY = NamedArray("memory", 0, np.dtype(np.uint8), (abi.LOCAL_WINDOW,))
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,11 @@ class Write:
     @property
     def thread(self) -> int:
         return self.block.log.thread(self.last.event, self.last.lane)
+
+    @property
+    def data(self) -> bytes:
+        log = self.block.log
+        return b"".join(log.data(p.event, p.lane)[p.start :][: p.size] for p in self.pieces)
 
     @cached_property
     def place(self) -> Location | None:
@@ -90,9 +96,8 @@ class Origin:
 
     @property
     def thread(self) -> tuple[int, int, int] | None:
-        return (
-            position(self.write.thread, self._tracer.snapshot.config.block) if self.write else None
-        )
+        block = self._tracer.snapshot.config.block
+        return position(self.write.thread, block) if self.write else None
 
     @cached_property
     def reads(self) -> tuple["Origin", ...]:
@@ -113,11 +118,12 @@ class Origin:
 
     def _tree(self, depth: int) -> Iterator[str]:
         indent = "    " * depth
-        yield f"{indent}from {self}" + f"; {self.note}" * bool(self.note) if depth else str(self)
+        note = f"; {self.note}" if self.note else ""
+        yield f"{indent}from {self}{note}" if depth else str(self)
         if depth == _SHOWN_DEPTH or not self.write:
             return
         if not depth and not self.reads:
-            yield "    from no element: only from scalars, indices and constants"
+            yield "    from no element's value, although an element may have chosen a branch"
         shown = self.reads[: _SHOWN_READS if depth == 0 or len(self.reads) <= 2 else 2]
         for read in shown:
             yield from read._tree(depth + 1)
@@ -126,6 +132,17 @@ class Origin:
 
     def __repr__(self) -> str:
         return "\n".join([*self._tree(0), *[f"note: {self.note}"] * bool(self.note)])
+
+
+@dataclass(frozen=True)
+class _NumberRead:
+    """One number that a load has touched. It is an array's element, or a member of an element."""
+
+    array: NamedArray
+    path: str  # This follows the element's name, as `.v[1]` does.
+    dtype: DType
+    address: int
+    stores: list[Piece]  # These are the block's own stores that the load saw.
 
 
 class Tracer:
@@ -176,6 +193,12 @@ class Tracer:
 
     def final(self, array: NamedArray, number: int) -> Origin:
         """Returns the origin of an element of global memory at the end of the launch."""
+        if self._first and self._first.log.is_full:
+            where = position(self._first.number, self.snapshot.config.grid)
+            raise LaunchError(
+                f"block {where} is too long for a recording, so the launch may never end; look for "
+                "a loop that never ends, or use a smaller input"
+            )
         size = array.dtype.itemsize
         address = array.address + number * size
         writes, note = self.last_writes(np.arange(address, address + size, dtype=np.uint64))
@@ -214,16 +237,8 @@ class Tracer:
         find: Callable[[], Write | None],
         path: str = "",
     ) -> Origin:
-        index = array.index(number)
-        return Origin(
-            array.name,
-            index,
-            value,
-            array.element(index) + path,
-            array.address + number * array.dtype.itemsize,
-            self,
-            find,
-        )
+        index, address = array.index(number), array.address + number * array.dtype.itemsize
+        return Origin(array.name, index, value, array.element(index) + path, address, self, find)
 
     def write(self, block: RecordedBlock, address: int, size: int, time: int) -> Write | None:
         """Finds the write that a block saw before some event, which may be another block's."""
@@ -238,46 +253,57 @@ class Tracer:
         return Write(block, own) if own else None
 
     def reads(self, write: Write) -> Iterator[Origin]:
-        block, seen = write.block, set()
-        for piece in Dataflow(block).elements(write.pieces):
-            start = block.log.address(piece.event, piece.lane) + piece.start
-            address, end = start, start + piece.size
-            while address < end and not 0 <= address - PARAMS < 1 << 15:
-                origin, address, size = self._read(block, piece, address)
-                version = dataflow.writers(block.log, address, size, 0, piece.event)
-                if (key := (address, *version, repr(origin.value))) not in seen:
+        block, flow, seen = write.block, Dataflow(write.block), set()
+        for load in flow.elements(write.pieces):
+            address = block.log.address(load.event, load.lane) + load.start
+            end = address + load.size
+            while address < end and not is_parameter(address):
+                number = _number_read(flow, load, address)
+                value = _value_read(block, load, number)
+                key = number.array.name, number.address, *number.stores, str(value)
+                if key not in seen:
                     seen.add(key)
-                    yield origin
-                address += size
+                    yield self._read(block, load, number, value)
+                address = number.address + number.dtype.itemsize
 
-    def _read(self, block: RecordedBlock, piece: Piece, address: int) -> tuple[Origin, int, int]:
-        """Returns the origin of the number at a byte that was loaded, its address and its size."""
-        log, (event, lane, *_) = block.log, piece
-        loaded, start = _loaded_dtype(block, event), log.address(event, lane)
-        array = block.array_at(address, event, lane)
-        array = array or NamedArray("memory", 0, np.dtype(np.uint8), (abi.LOCAL_WINDOW,))
-        number, inner = divmod(address - array.address, array.dtype.itemsize)
-        path, dtype, offset = scalar_at(array.dtype, inner)
-        address += offset - inner
-        # An array of bytes may be only raw storage for a wider type.
-        if dtype.itemsize == 1 and address == start and (loaded.kind == "f" or not array.address):
-            dtype = loaded
-        size = dtype.itemsize
-        value = block.read(np.array([address], np.uint64), dtype, 0, event + 1)[0]
-        if (
-            value is np.ma.masked
-            and not array.is_shared
-            and start + loaded.itemsize >= address + size
-        ):
-            value = np.frombuffer(log.data(event, lane), dtype, 1, address - start)[0]
-        find = functools.partial(self.write, block, address, size, event)
-        origin = self._origin(array, number, value, find, path)
+    def _read(self, block: RecordedBlock, load: Piece, number: _NumberRead, value: Any) -> Origin:
+        array, address, size = number.array, number.address, number.dtype.itemsize
+        find = functools.partial(self.write, block, address, size, load.event)
+        element = (address - array.address) // array.dtype.itemsize
+        origin, log = self._origin(array, element, value, find, number.path), block.log
         if value is np.ma.masked and (later := dataflow.writers(log, address, size, 0, END)):
             write = Write(block, later)
             who = position(write.thread, self.snapshot.config.block)
             where = f" at line {write.place.line}" if write.place else ""
             origin = replace(origin, note=f"thread {who} writes it{where}, but after this read")
-        return origin, address, size
+        return origin
+
+
+def _number_read(flow: Dataflow, load: Piece, address: int) -> _NumberRead:
+    """Finds the number at a loaded byte, as it is declared, unless its array is raw storage."""
+    log, array = flow.log, flow.array_of(load, address) or _ALL_MEMORY
+    inner = (address - array.address) % array.dtype.itemsize
+    path, dtype, offset = scalar_at(array.dtype, inner)
+    first, start = address - inner + offset, log.address(load.event, load.lane)
+    stores = dataflow.writers(log, first, dtype.itemsize, 0, load.event)
+    loaded = _loaded_dtype(flow.block, load.event)
+    is_bytes = dtype.itemsize == 1 and (loaded.kind == "f" or array is _ALL_MEMORY)
+    # CUB, for one, declares wide words and then stores and loads narrower values in them.
+    is_divided = loaded.itemsize < dtype.itemsize and any(p.size < dtype.itemsize for p in stores)
+    if address == start and (is_bytes or is_divided):
+        path += f" at byte {start - first}" if is_divided else ""
+        first, dtype = start, loaded
+        stores = dataflow.writers(log, first, dtype.itemsize, 0, load.event)
+    return _NumberRead(array, path, dtype, first, stores)
+
+
+def _value_read(block: RecordedBlock, load: Piece, number: _NumberRead) -> Any:
+    """Takes a value from the load itself, unless that has only a part or may be of unset memory."""
+    data = block.log.data(load.event, load.lane)
+    offset = number.address - block.log.address(load.event, load.lane)
+    if not number.array.is_shared and 0 <= offset <= len(data) - number.dtype.itemsize:
+        return np.frombuffer(data, number.dtype, 1, offset)[0]
+    return block.read(np.array([number.address], np.uint64), number.dtype, 0, load.event + 1)[0]
 
 
 def _loaded_dtype(block: RecordedBlock, event: int) -> DType:

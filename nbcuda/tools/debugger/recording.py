@@ -32,9 +32,8 @@ def number_of(given: Any, shape: Block | Grid) -> int:
     is_flat = isinstance(given, str) or not np.iterable(given)
     parts = [whole_number(part, f"the {what}") for part in ([given] if is_flat else given)]
     sides = [shape.size] if is_flat else shape.sides
-    if not 0 < len(parts) <= len(sides) or any(
-        x >= side for x, side in zip(parts, sides, strict=False)
-    ):
+    is_outside = any(x >= side for x, side in zip(parts, sides, strict=False))
+    if is_outside or not 0 < len(parts) <= len(sides):
         last = position(shape.size - 1, shape) if not is_flat else shape.size - 1
         raise LaunchError(f"a {whole} of {shape} has no {what} {given}; its last is {last}")
     x, y, z = *parts, *[0] * (3 - len(parts))
@@ -107,9 +106,8 @@ class Recording:
     def at(self, name: str, index: Index = 0) -> "Recording":
         """Returns a recording whose widget opens where an element was last written."""
         origin = self.why(name, index)
-        return Recording(
-            origin.write.block if origin.write else self.recorded, Opening(origin=origin)
-        )
+        block = origin.write.block if origin.write else self.recorded
+        return Recording(block, Opening(origin=origin))
 
     def values(self, name: str, line: int, hit: int = 1, *, file: str | None = None) -> Masked:
         """Returns a variable just before each thread's `hit`-th pass through a line.
@@ -121,17 +119,11 @@ class Recording:
         _check_name(name)
         if not whole_number(hit, "hit"):
             raise LaunchError("hit counts the passes through a line from 1, so it cannot be 0")
-        points = history.points_of_line(
-            self.recorded, self.file_number(file), whole_number(line, "the line")
-        )
-        scopes = (scope for point in points for scope in point.scope.chain)
-        near = (
-            variable for scope in scopes for variable in scope.variables if variable.name == name
-        )
-        likely = next(near, None) or self._variable(name)
-        return history.values_at(
-            self.recorded, name, history.passes(self.recorded, points, int(hit)), likely
-        )
+        line, block = whole_number(line, "the line"), self.recorded
+        points = history.points_of_line(block, self.file_number(file), line)
+        visible = (v for point in points for scope in point.scope.chain for v in scope.variables)
+        likely = next((v for v in visible if v.name == name), None) or self._variable(name)
+        return history.values_at(block, name, history.passes(block, points, int(hit)), likely)
 
     def history(self, name: str, thread: ShapeLike = 0) -> list[tuple[int, Any]]:
         """Returns the line and the new value of each of a thread's assignments to a variable.
@@ -166,15 +158,14 @@ class Recording:
             return found
         if any(variable.name == name for variable in self._variables):
             help = f"see its assignments with history({name!r}, thread=...)"
-            raise UnknownNameError(f"`{name}` is no argument's array and no shared array; {help}")
+            raise UnknownNameError(f"`{name}` names no array in global or shared memory; {help}")
         raise _unknown(name, "array", [array.name for array in arrays])
 
     @cached_property
     def _variables(self) -> list[Variable]:
         build = self.recorded.build
-        scopes = filter(None, map(build.scopes.functions.get, build.frames))
         outer = (v for v in build.scopes.outermost.variables if self.recorded.array_of(v))
-        return [*(variable for scope in scopes for variable in scope.all_variables), *outer]
+        return [*build.variables, *outer]
 
     def _variable(self, name: str) -> Variable:
         if found := next((variable for variable in self._variables if variable.name == name), None):
@@ -215,28 +206,20 @@ def notes_on(block: RecordedBlock) -> tuple[str, ...]:
             f"of one warp and {MOST_BYTES >> 20} MB. Look for a loop that never ends, or use a "
             "smaller input."
         )
-    scopes = filter(None, map(block.build.scopes.functions.get, block.build.frames))
-    lost = {v.name for scope in scopes for v in scope.all_variables if v.storage is Storage.UNKNOWN}
-    if lost:
-        notes.append(
-            f"nvcc does not say where it keeps {', '.join(sorted(lost))}, so that is masked."
-        )
+    if lost := {v.name for v in block.build.variables if v.storage is Storage.UNKNOWN}:
+        names = ", ".join(sorted(lost))
+        notes.append(f"nvcc does not say where it keeps {names}, so that is masked.")
     return tuple(notes)
 
 
 def _check_name(name: object) -> None:
     if not isinstance(name, str):
-        kind = type(name).__name__
-        raise LaunchError(
-            f"give the name that the kernel uses, in quotes, and not the {kind} itself"
-        )
+        wrong = f"the {type(name).__name__} itself"
+        raise LaunchError(f"give the name that the kernel uses, in quotes, and not {wrong}")
 
 
 def _unknown(name: str, kind: str, known: list[str]) -> UnknownNameError:
     close = difflib.get_close_matches(name, known, 1)
-    hint = (
-        f"did you mean `{close[0]}`?"
-        if close
-        else f"it has {', '.join(dict.fromkeys(known)) or 'none'}"
-    )
+    listed = ", ".join(dict.fromkeys(known)) or "none"
+    hint = f"did you mean `{close[0]}`?" if close else f"it has {listed}"
     return UnknownNameError(f"the kernel has no {kind} {name!r}; {hint}")

@@ -10,6 +10,7 @@ import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,22 +27,32 @@ from nbcuda.tools.reports import Finding
 from nbcuda.tools.run import ChosenBlocks, InstrumentedRun, OrderedBlocks, Subject
 
 PARAMS = abi.SHARED_WINDOW + PARAMS_ADDRESS  # This is the generic address of the parameters.
+_MOST_PARAMETER_BYTES = 1 << 15
 NOTHING = np.zeros(0, np.uint64)
 _IN_ORDER = OrderedBlocks(abi.BlockOrdering.BY_INDEX)
 _one_at_a_time = threading.RLock()
+
+
+def is_parameter(addresses: Any) -> Any:
+    """Tells whether an address, or each of an array of them, is among the kernel's parameters."""
+    return (addresses >= PARAMS) & (addresses < PARAMS + _MOST_PARAMETER_BYTES)
 
 
 @dataclass(frozen=True)
 class Run:
     log: Log
     is_alone: bool  # No other block has run.
-    printed: str
     fault: Finding | None
 
 
 class Snapshot:
-    def __init__(self, subject: Subject) -> None:
-        self.name, self.config = subject.name, subject.config
+    """With `only_changes`, another block's store counts only if it changes the value.
+
+    That leads straight to the block that has made a sum infinite, past all that added to it later.
+    """
+
+    def __init__(self, subject: Subject, only_changes: bool = False) -> None:
+        self.name, self.config, self._only_changes = subject.name, subject.config, only_changes
         self.build = build = debug_build(subject.image, subject.demangled_symbol)
         with subject.stage(build.image, build.code) as staged:
             self._staged, self.symbolizer = staged, staged.symbolizer
@@ -77,27 +88,24 @@ class Snapshot:
         """
         if self.build.blocks_communicate:
             return self.record(last_block, False, watched)
-        return self._run(self._optimised, self.build.optimised[2], last_block, False, watched)
+        return self._run(self._optimised, self.build.optimised.points, last_block, False, watched)
 
     def results(self) -> dict[NamedArray, NDArray[np.uint8]]:
         """Returns the bytes of each array in global memory after the whole launch."""
         with _one_at_a_time:
-            self._run(self._optimised, self.build.optimised[2], NO_BLOCK, False, NOTHING)
+            self._run(self._optimised, self.build.optimised.points, NO_BLOCK, False, NOTHING)
             arrays = (array for array in self.arrays if not array.is_shared)
             return {a: _memory_at(a.address, a.end - a.address).copy() for a in arrays}
 
     @cached_property
     def _optimised(self) -> InstrumentedRun:
         """The optimised build, with the debug build's arguments and its variables."""
-        image, code, _ = self.build.optimised
+        image, code = self.build.optimised.image, self.build.optimised.code
         known = {(demangle(n), x.size): x for n, x in self._staged.module.variables.items()}
         # Each build numbers its own strings, whose names start with a dollar sign.
-        wanted = {
-            v.name: (demangle(v.name), v.size) for v in image.code.variables if v.name[0] != "$"
-        }
-        module = EngineModule(
-            code, {name: known[key] for name, key in wanted.items() if key in known}
-        )
+        keys = {v.name: (demangle(v.name), v.size) for v in image.code.variables}
+        common = {name: known[key] for name, key in keys.items() if key in known and name[0] != "$"}
+        module = EngineModule(code, common)
         symbol = image.kernels[self.build.demangled_symbol].name
         symbolizer = replace(self.symbolizer, image=image)
         return replace(self._staged, module=module, symbol=symbol, symbolizer=symbolizer)
@@ -114,17 +122,15 @@ class Snapshot:
         with _one_at_a_time:
             for address, data in self._memory.items():
                 _memory_at(address, len(data))[:] = data
-            log = Log(points, block, watched, keeps_reads=not is_alone)
+            log = Log(points, block, watched, not is_alone, self._only_changes)
             try:
                 outcome = staged.run(chosen if is_alone else _IN_ORDER)
             finally:
                 log.end()
-        if not (fault := outcome.fault) or log.is_full:
-            return Run(log, is_alone, outcome.output, None)
-        return Run(log, is_alone, outcome.output, staged.symbolizer.explain(fault))
+        fault = None if log.is_full else outcome.fault
+        return Run(log, is_alone, staged.symbolizer.explain(fault) if fault else None)
 
 
 def _memory_at(address: int, size: int) -> NDArray[np.uint8]:
-    return np.ctypeslib.as_array(
-        (ctypes.c_uint8 * size).from_address(bindings.translate(address, size))
-    )
+    host = bindings.translate(address, size)
+    return np.ctypeslib.as_array((ctypes.c_uint8 * size).from_address(host))

@@ -5,9 +5,12 @@ import functools
 import numpy as np
 import pytest
 
+from nbcuda.tools.debugger import nans
+from nbcuda.tools.debugger.snapshot import Snapshot
 from tests.tools.debugger.kernels import compiled, line_of, ramp
 
-SOURCE = """#include <cuda_fp16.h>
+SOURCE = """#include <cuda_bf16.h>
+#include <cuda_fp16.h>
 #include <math.h>
 __global__ void softmax(const float* x, float* y, int kept, bool is_stable) {
   __shared__ float total;
@@ -42,6 +45,18 @@ __global__ void total(const float* x, float* y) {
   int i = blockIdx.x * blockDim.x + threadIdx.x;
   float square = x[i] * x[i];  // square
   atomicAdd(y, square);  // atomic
+}
+__global__ void moved(const float* x, double* shuffled, float* copied, float* widened, float* most) {
+  int t = threadIdx.x;
+  double wide = 1.0 / x[t];  // shuffled
+  shuffled[t] = __shfl_xor_sync(3, wide, 1);
+  float v = 2 / x[t];  // copied
+  memcpy(copied + t, &v, sizeof v);
+  __nv_bfloat16 brain = 3 / x[t];  // widened
+  widened[t] = brain;
+  float lowest = -INFINITY, ignored = sqrtf(-1 - x[t]);
+  float big = 4 / x[t];  // most
+  most[t] = fmaxf(ignored, fmaxf(lowest, big));
 }
 __global__ void odd(float* y, float nan) { y[0] = nan; }"""
 at = functools.partial(line_of, SOURCE)
@@ -106,6 +121,27 @@ def test_the_search_goes_through_atomics_into_other_blocks(big, label, block):
     x = np.array([1, 1, big, 1, 1.5e19, 1, 1, 1], "f4")
     (found,) = findings("total", 4, 2, x, np.zeros(1, "f4"))
     assert (found.severity, found.line, found.culprit[0]) == ("error", at(label), block)
+
+
+def test_a_value_is_followed_in_parts_and_past_operands_that_are_not_its_cause():
+    outputs = (np.zeros(2, dtype) for dtype in ("f8", "f4", "f4", "f4"))
+    found = findings("moved", 1, 2, ramp(2), *outputs)
+    labels = "shuffled", "copied", "widened", "most"
+    assert [(x.severity, x.line) for x in found] == [("error", at(label)) for label in labels]
+    assert all(" / 0.0 = inf, and so" in x.message and x.message.endswith("as inf") for x in found)
+
+
+def test_blocks_that_only_add_to_an_infinite_sum_are_not_recorded(monkeypatch):
+    recorded, record = set(), Snapshot.record
+    monkeypatch.setattr(Snapshot, "record", lambda *x: recorded.add(x[1]) or record(*x))
+    (found,) = findings("total", 50, 1, np.array([1, 1, 1e20] + [1] * 47, "f4"), np.zeros(1, "f4"))
+    assert (found.line, recorded) == (at("square"), {2})
+
+
+def test_a_long_search_says_that_it_has_left_elements(monkeypatch):
+    monkeypatch.setattr(nans, "_MOST_STEPS", 1)
+    _, note = findings("softmax", 1, 32, np.full(32, np.nan, "f4"), np.zeros(32, "f4"), 32, False)
+    assert note.message.startswith("only 1 of the NaNs and infinities in y")
 
 
 def test_a_parameter_called_nan_can_still_be_given_by_name():

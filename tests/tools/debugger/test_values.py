@@ -46,6 +46,11 @@ __global__ void k(const float* x, float* y, int n, Body given) {  // kernel
   half h = __float2half(i + 0.5f);
   __nv_bfloat162 pair = __floats2bfloat162_rn(i, 2); __nv_bfloat16 brain = pair.x;
   Mode mode = On;
+  enum class Byte : unsigned char { Large = 200 } byte = Byte::Large;
+  half2 halves = __floats2half2_rn(1, 2);
+  int two[2] = {5, 6};
+  for (int& each : two) each += 10;  // each
+  two[1] = 0;
   Body part;
   part.mass = i;  // mass
   float local[40] = {1}, result;  // filled
@@ -89,6 +94,7 @@ def recording():
         ("letter", "i1", -T),
         ("h", "f2", T + 0.5),
         ("mode", "i4", 4),
+        ("byte", "u1", 200),
         ("result", "f4", 2 * T),
         ("count", "i4", 5),
         ("total", "i4", 7),
@@ -100,6 +106,7 @@ def test_a_number_has_its_own_type(recording, name, dtype, expected):
     assert (values == expected).all()
 
 
+@pytest.mark.filterwarnings("error")
 def test_structs_vectors_and_local_arrays(recording):
     values = functools.partial(recording.values, line=at("last"))
     assert values("vector").tolist() == [(1, 2, 3, t) for t in T]
@@ -109,6 +116,7 @@ def test_structs_vectors_and_local_arrays(recording):
     given = values("given")
     assert (given["id"][5], given["v"][5].tolist(), given["mass"][5]) == (9, [1.5, 2.5], 4)
     assert values("local").tolist() == [[100, 101, 102] + [0] * 37] * 32
+    assert values("halves")[0]["y"] == 2  # NumPy would warn of its default fill value.
     assert "31" in repr(values("brain")) and "1.5" in repr(given)
 
 
@@ -177,6 +185,7 @@ def test_a_history_has_each_assignment(recording):
     assert recording.history("j", thread=(3, 0)) == [(loop, j) for j in range(4)]
     assert recording.history("never", thread=(1, 1)) == [(at("first") + 1, 27), (at("changed"), 4)]
     assert recording.history("result", thread=3) == [(at("inlined"), 6)]
+    assert recording.history("each") == [(at("each"), 15), (at("each"), 16)]
     assert recording.history("maybe", thread=31) == []
     ((line, vector),) = recording.history("vector", thread=3)
     assert (line, vector.tolist()) == (at("low") + 2, (1, 2, 3, 3))
@@ -275,18 +284,20 @@ def test_a_recording_stops_at_its_limit(monkeypatch):
     assert "stops before the block's end" in repr(recording)
     assert recording.values("n", line_of(BLOCKS, "endless"), hit=500).tolist() == [499]
     assert recording.values("n", line_of(BLOCKS, "endless"), hit=501).count() == 0
+    with pytest.raises(nbcuda.LaunchError, match="may never end"):
+        recording.why("y", 1)
 
 
 def test_a_line_of_a_header_and_an_instance_of_a_template():
     header = "template <class T> __device__ T half_of(T v) {\n  T h = v / 2;\n  return h;\n}"
     source = """#include "h.cuh"
-    template <class T, int N> __global__ void k(T* y, const __grid_constant__ int2 pair) {
+    template <class T, int N> __global__ void k(T* y, int, const __grid_constant__ int2 pair) {
       __shared__ T s[N][2];
       s[threadIdx.x][1] = half_of(y[threadIdx.x]);
       y[0] = s[0][1] + pair.y;
     }"""
     kernel = nbcuda.compile(source, headers={"h.cuh": header})["k<double, 3>"]
-    recording = kernel[1, 3].debug(ramp(3, "f8"), (1, 2))
+    recording = kernel[1, 3].debug(ramp(3, "f8"), 9, (1, 2))
     assert recording.values("h", 3, file="h.cuh").tolist() == [0, 0.5, 1]
     assert recording.values("s", 5).tolist() == [[None, 0], [None, 0.5], [None, 1]]
     assert recording.values("pair", 5).tolist() == [(1, 2)] * 3

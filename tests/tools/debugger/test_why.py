@@ -63,6 +63,16 @@ __global__ void early(const float* x, float* y) {
   s[threadIdx.x] = x[threadIdx.x];
   y[threadIdx.x] = s[63 - threadIdx.x];
 }
+__global__ void aliases(const float* a, const float* b, float* y) {
+  y[0] = a[1] + b[1];
+  y[1] = logf(a[0]);
+}
+__global__ void storage(const int* x, int* y) {
+  __shared__ long long words[1];
+  ((int*)words)[threadIdx.x] = x[threadIdx.x];
+  __syncthreads();
+  y[threadIdx.x] = ((int*)words)[1 - threadIdx.x];
+}
 __global__ void same(int* y, const int* x) { y[0] = x[threadIdx.x]; }"""
 at = functools.partial(line_of, SOURCE)
 
@@ -129,6 +139,20 @@ def test_vectors_and_structs_are_followed_number_by_number():
     assert [leaves(recording.why("y", n)) for n in range(4)] == [{("x", 3 - n)} for n in range(4)]
     (read,) = recording.why("z", 0).reads
     assert (read.element, read.value) == ("bodies[1].tag", 4)
+
+
+def test_an_alias_has_the_name_of_its_pointer_and_a_function_depends_on_its_argument():
+    x = ramp(4)
+    recording = debug("aliases", 1, 1, x[:3], x[1:], np.zeros(2, "f4"))
+    assert [read.element for read in recording.why("y", 0).reads] == ["a[1]", "b[1]"]
+    assert leaves(recording.why("y", 1)) == {("a", 0)}  # logf(0) returns a constant.
+
+
+def test_values_that_share_a_wide_word_are_kept_apart():
+    origin = debug("storage", 1, 2, np.array([5, 6], "i4"), np.zeros(2, "i4")).why("y", 0)
+    (read,) = origin.reads
+    assert (read.element, read.value, read.thread[0]) == ("words[0] at byte 4", 6, 1)
+    assert leaves(origin) == {("x", 1)}
 
 
 def test_atomics_lead_back_through_earlier_blocks():

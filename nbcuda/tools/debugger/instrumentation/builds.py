@@ -17,7 +17,7 @@ from nbcuda.diagnostics import LaunchError
 from nbcuda.engine.layout import Frame
 from nbcuda.engine.machine_code import MachineCode
 from nbcuda.engine.passes.communication import blocks_communicate
-from nbcuda.engine.ptx import Function
+from nbcuda.engine.ptx import Function, Symbol, Variable
 from nbcuda.toolchain.debug import unoptimised
 from nbcuda.tools.debugger.instrumentation.points import Point, PointKind
 from nbcuda.tools.debugger.instrumentation.probes import DebuggerProbes
@@ -27,8 +27,21 @@ from nbcuda.tools.debugger.instrumentation.rewriting import (
     instrument_stores,
 )
 from nbcuda.tools.debugger.instrumentation.scopes import Scopes
+from nbcuda.tools.debugger.instrumentation.scopes import Variable as SourceVariable
 
 _IN_MEMORY = "-Xcicc", "--Xopt,-opt-bisect-limit=0"
+# Uncalled functions are kept too, such as the device's twin of a cudaMemcpyAsync in main().
+# They may call what is not defined, so ptxas must not link.
+_UNLINKED = "-Xptxas", "--compile-only"
+
+
+@dataclass(frozen=True)
+class OptimisedBuild:
+    """The optimised build with probes on its stores, which finds an element's block quickly."""
+
+    image: PtxImage
+    code: MachineCode
+    points: list[Point]
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,11 +63,11 @@ class DebugBuild:
         return MachineCode(self.image.ptx, self.probed.module, probes=DebuggerProbes())
 
     @cached_property
-    def optimised(self) -> tuple[PtxImage, MachineCode, list[Point]]:
-        """The optimised build with probes on its stores, which finds an element's block quickly."""
+    def optimised(self) -> OptimisedBuild:
         image = for_the_engine(self.original)
-        probed, probes = instrument_stores(image.code), DebuggerProbes(only_stores=True)
-        return image, MachineCode(image.ptx, probed.module, probes=probes), probed.points
+        probed = instrument_stores(image.code)
+        code = MachineCode(image.ptx, probed.module, probes=DebuggerProbes(only_stores=True))
+        return OptimisedBuild(image, code, probed.points)
 
     @cached_property
     def blocks_communicate(self) -> bool:
@@ -75,6 +88,21 @@ class DebugBuild:
         return found
 
     @cached_property
+    def arguments(self) -> dict[Variable, list[Point]]:
+        """The points that store to each of the variables in which a call takes its arguments."""
+        found = defaultdict(list)
+        for point in (point for point in self.probed.points if point.kind is PointKind.STORE):
+            if isinstance(base := point.instruction.addresses[0].base, Symbol):
+                found[base.variable].append(point)
+        return dict(found)
+
+    @cached_property
+    def variables(self) -> list[SourceVariable]:
+        """The variables of the kernel and of the functions that it calls."""
+        scopes = filter(None, map(self.scopes.functions.get, self.frames))
+        return [variable for scope in scopes for variable in scope.all_variables]
+
+    @cached_property
     def lines(self) -> dict[tuple[int, int], list[Point]]:
         """The points at which a pass may begin, by the number of the file and of the line."""
         found = defaultdict(list)
@@ -87,7 +115,7 @@ class DebugBuild:
 @functools.lru_cache(4)
 def debug_build(original: PtxImage, demangled_symbol: str) -> DebugBuild:
     job = unoptimised(replace(original.job, phase="device", others=(), libraries=()))
-    flags = replace(job.flags, options=(*job.flags.options, _IN_MEMORY))
+    flags = replace(job.flags, options=(*job.flags.options, _IN_MEMORY, _UNLINKED))
     image = rebuild_for_the_engine(original, replace(job, flags=flags))
     if demangled_symbol not in image.kernels:
         raise LaunchError(f"the debugger needs {demangled_symbol} to be in the file with main()")

@@ -59,9 +59,11 @@ def dtype_of(type: Any) -> DType:
         layout: Any = {"names": list(found), "formats": list(map(dtype_of, types))}
         record: DType = np.dtype(layout | {"offsets": offsets, "itemsize": size})
         return record
-    letter = "i" if kind == "enumeration_type" else None
-    if kind == "base_type":
-        letter = _LETTERS.get(value_of(type, "encoding"))
+    if kind == "enumeration_type":
+        # nvcc does not give the underlying type, so only a large enumerator shows an unsigned one.
+        values = [value_of(item, "const_value") or 0 for item in type.iter_children()]
+        return np.dtype(f"{'u' if max(values, default=0) >= 1 << 8 * size - 1 else 'i'}{size}")
+    letter = _LETTERS.get(value_of(type, "encoding")) if kind == "base_type" else None
     return np.dtype(f"{letter}{size}" if letter and size <= 8 else f"V{size}")
 
 

@@ -39,10 +39,8 @@ class Lines:
         keys = dict(_pieces(body, scopes, files))
         # A library's loop has no piece, nor has one that nvcc has made to fill or copy an array.
         loops = [(jump, code) for jump, code in _loops(body) if any(i in keys for i in code)]
-        numbers = {
-            key: n for n, (key, count) in enumerate(Counter(keys.values()).items()) if count > 1
-        }
-        flags = {key: Register(f"%has_passed{n}", 1) for key, n in numbers.items()}
+        divided = [key for key, count in Counter(keys.values()).items() if count > 1]
+        flags = {key: Register(f"%has_passed{n}", 1) for n, key in enumerate(divided)}
         starts = {i: flags.get(key) for i, key in keys.items()}
         ends = {jump.operands[0]: jump for jump, _ in loops}
         latches = {}
@@ -62,8 +60,7 @@ def _pieces(
             previous = None
         # Column 0 marks code of no statement, such as a prologue that stores the parameters.
         elif i.origins and i.origins[0].column and i.origins[0].file in files:
-            call = next((scope for scope in scopes[i].chain if scope.call), None)
-            key = i.origins[0].file, i.origins[0].line, call
+            key = i.origins[0].file, i.origins[0].line, scopes[i].inlined_call
             # A jump that only joins two paths has no line of its own, and seems to be on the last.
             is_link = i.opcode == "bra" and not i.guard and key in seen
             if key != previous and not is_link:

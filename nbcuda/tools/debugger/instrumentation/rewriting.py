@@ -188,14 +188,10 @@ class _FullProbes(_AccessProbes):
 
     def direct(self, i: Instruction | Label) -> Instruction | Label:
         """Returns a copy, in which an access through the stack pointer is a local one."""
-        base = i.addresses[0].base if isinstance(i, Instruction) and i.addresses else None
-        is_in_frame = isinstance(base, Register) and base.name.startswith("%SP@")
-        if (
-            isinstance(i, Label)
-            or not is_in_frame
-            or i.opcode not in ("ld", "st")
-            or not self.depot
-        ):
+        if isinstance(i, Label) or i.opcode not in ("ld", "st") or not self.depot:
+            return replace(i)
+        base = i.addresses[0].base
+        if not (isinstance(base, Register) and base.name.startswith("%SP@")):
             return replace(i)
         address = Address(Symbol(self.depot), i.addresses[0].offset)
         operands = tuple(address if isinstance(x, Address) else x for x in i.operands)
@@ -220,16 +216,15 @@ class _FullProbes(_AccessProbes):
     def births(self, scopes: list[Scope], first: Instruction) -> Code:
         for variable in (v for scope in scopes for v in scope.variables if not v.is_parameter):
             if variable.storage is Storage.LOCAL and self.depot:
-                size = variable.dtype.itemsize if len(variable.offsets) == 1 else 8
+                size = 8 if variable.is_indirect else variable.dtype.itemsize
                 point = self.point(PointKind.BIRTH, first, size=max(1, size))
                 home = Symbol(self.depot, variable.offsets[0])
                 yield replace(self.probe(point, "probe.birth", home), guard=None)
 
     def mark(self, kind: PointKind, i: Instruction, *excluded: Register) -> Instruction:
         last = self.lines.latches[i].end if kind is PointKind.LATCH else i
-        return self.probe(
-            self.point(kind, i, position=self.positions[last]), "probe.mark", *excluded
-        )
+        point = self.point(kind, i, position=self.positions[last])
+        return self.probe(point, "probe.mark", *excluded)
 
     def marks(self, i: Instruction) -> Code:
         if i in self.lines.starts:
@@ -249,9 +244,8 @@ class _FullProbes(_AccessProbes):
             yield self.probe(self.result.offers[i], f"probe.offer.{i.mnemonic}", *i.operands)
 
     def results(self, i: Instruction) -> Code:
-        is_plain = not (
-            i.has(_ANY_EFFECT) or i.guard or i.opcode == "selp" or computes_with_floats(i)
-        )
+        is_chosen = i.guard or i.opcode == "selp"
+        is_plain = not (i.has(_ANY_EFFECT) or is_chosen or computes_with_floats(i))
         is_plain = is_plain and self.redefined.isdisjoint([*i.reads, *i.writes])
         loaded = {p.operand: p for p in self.result.points[-8:] if p.instruction is i}
         for register in i.writes:

@@ -38,6 +38,10 @@ class Variable:
     is_parameter: bool = False
     pointee: DType | None = None  # Only a pointer has this.
 
+    @property
+    def is_indirect(self) -> bool:
+        return len(self.offsets) > 1
+
 
 @dataclass(eq=False)
 class Scope:
@@ -60,6 +64,11 @@ class Scope:
             scope = scope.parent
 
     @property
+    def inlined_call(self) -> "Scope | None":
+        """The innermost inlined call that this scope is in."""
+        return next((scope for scope in self.chain if scope.call), None)
+
+    @property
     def all_variables(self) -> Iterator[Variable]:
         yield from self.variables
         for child in self.children:
@@ -77,11 +86,13 @@ class Scopes:
             self._read(unit, self.outermost)
 
     def _read(self, entry: Any, scope: Scope, is_own: bool = False) -> None:
+        parameters = 0
         for child in entry.iter_children():
             kind, origin = kind_of(child), follow(child, "abstract_origin") or child
             has_own_file = value_of(origin, "decl_file") in self._files
             if kind in ("variable", "formal_parameter") and (has_own_file or is_own):
-                scope.variables += _variables(child, origin, len(scope.variables))
+                scope.variables += _variables(child, origin, parameters)
+                parameters += kind == "formal_parameter"
             elif kind in ("lexical_block", "inlined_subroutine"):
                 inner = Scope(scope, name_of(origin), _place(child, "call"), labels_of(child))
                 inner.start = _place(origin, "decl")

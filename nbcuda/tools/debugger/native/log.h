@@ -43,8 +43,9 @@ struct LogSetup {
   u64 point_count;
   const u64* watched;  // These addresses are sorted.
   u64 watched_count;
-  u64 block;        // Only this block is logged.
-  u64 keeps_reads;  // Other blocks run too, so only a load shows what global memory holds.
+  u64 block;         // Only this block is logged.
+  u64 keeps_reads;   // Other blocks run too, so only a load shows what global memory holds.
+  u64 only_changes;  // A store that repeats a watched byte's last store is not noted.
   u64 most_steps, most_bytes;
 };
 
@@ -92,6 +93,7 @@ struct Log {
   std::unordered_set<u32, RowHash, RowHash> distinct_rows{{0}, 1024, {rows}, {rows}};
   std::vector<u32> unset_lanes;   // Each point and warp has the `unset` of its latest load.
   std::vector<s64> latest_write;  // Each watched byte has its latest entry in `foreign_writes`.
+  std::vector<u64> latest_value;  // Each watched byte has the whole value of that store.
   const Block* place = nullptr;   // The recorded block runs here.
   u64 steps = 0, bytes = 0;
   u32 clock = 0;

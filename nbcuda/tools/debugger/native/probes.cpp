@@ -1,5 +1,6 @@
 // The probes, which log the recorded block and watch the others' stores. One host thread runs them.
 #include <algorithm>
+#include <utility>
 
 #include "log.h"
 #include "memory/access.h"
@@ -119,7 +120,7 @@ void log_access(Warp* warp, u32 number, u32 mask, u64 frame, const u64* addresse
   }
 }
 
-void watch_store(const Warp* warp, u64 address, u32 size) {
+void watch_store(const Warp* warp, u32 lane, u64 address, const PointRecord& point) {
   std::vector<u64>& regions = current->written_regions;
   u64 begin = region_of(address).begin;
   auto place = std::lower_bound(regions.begin(), regions.end(), begin);
@@ -127,9 +128,15 @@ void watch_store(const Warp* warp, u64 address, u32 size) {
 
   const u64 *first = current->setup.watched, *end = first + current->setup.watched_count;
   std::vector<ForeignWrite>& writes = current->foreign_writes;
-  for (auto at = std::lower_bound(first, end, address); at < end && *at < address + size; at++) {
-    ForeignWrite write = {*at, warp->block->index, current->clock, u32(current->events.size())};
+  const u64* at = std::lower_bound(first, end, address);
+  for (; at < end && *at < address + point.size; at++) {
     s64& latest = current->latest_write[at - first];
+    const u8* host = host_memory(warp, lane, address, point);
+    if (current->setup.only_changes && host) {
+      u64 value = read_value(host, address, point.size);
+      if (std::exchange(current->latest_value[at - first], value) == value && latest >= 0) continue;
+    }
+    ForeignWrite write = {*at, warp->block->index, current->clock, u32(current->events.size())};
     if (latest >= 0 && writes[latest].time == write.time) writes[latest] = write;
     else latest = writes.size(), writes.push_back(write);
   }
@@ -141,7 +148,7 @@ void on_access(Warp* warp, u32 number, u32 mask, u64 frame, const u64* addresses
     FOR_LANES(lane, mask) global_lanes |= u32(is_global(addresses[lane])) << lane;
   current->clock += global_lanes != 0;
   if (is_recorded(warp)) return log_access(warp, number, mask, frame, addresses);
-  FOR_LANES(lane, global_lanes) watch_store(warp, addresses[lane], current->points[number].size);
+  FOR_LANES(lane, global_lanes) watch_store(warp, lane, addresses[lane], current->points[number]);
 }
 
 // Loads are of no interest outside the recorded block, nor are stores that are not global.
@@ -162,12 +169,13 @@ Log::Log(const LogSetup& setup)
     : setup(setup),
       points(setup.points, setup.points + setup.point_count),
       unset_lanes(setup.point_count * MAX_WARPS),
-      latest_write(setup.watched_count, -1) {}
+      latest_write(setup.watched_count, -1),
+      latest_value(setup.only_changes ? setup.watched_count : 0) {}
 
 EXPORT Log* nbcuda_log_begin(const LogSetup* setup) { return current = new Log(*setup); }
 
 EXPORT void nbcuda_log_end(Log* log) {
-  log->distinct_rows.clear(), log->unset_lanes = {}, log->latest_write = {};
+  log->distinct_rows.clear(), log->unset_lanes = {}, log->latest_write = {}, log->latest_value = {};
   current = nullptr;
 }
 
