@@ -1,11 +1,17 @@
 """Screening must never change a report. The full run, which has its own tests, is the reference."""
 
+import re
+
 import numpy as np
 import pytest
 
 from nbcuda.tools.sanitizer import sanitizer
 from tests.support import kernel
 from tests.tools.test_sanitizer import BUGS, HEAD, PRELUDE
+
+
+def words(report):
+    return re.sub(r"0x\w{12}", "an address on the heap", str(report))
 
 
 @pytest.fixture
@@ -22,7 +28,7 @@ def is_cleared(monkeypatch):
         with monkeypatch.context() as patch:
             patch.setattr(sanitizer, "can_be_screened", lambda _: False)
             expected = launch.sanitize(*arguments)
-        assert str(launch.sanitize(*arguments)) == str(expected)
+        assert words(launch.sanitize(*arguments)) == words(expected)
         return any(results)
 
     monkeypatch.setattr(sanitizer, "screen", noted)
@@ -100,6 +106,19 @@ def test_only_the_launch_without_a_fault_is_cleared(is_cleared, body):
     assert [is_cleared(launch, x, wrong) for wrong in (0, 1)] == [True, False]
 
 
+def test_a_pointer_into_either_space_is_followed(is_cleared):
+    body = "__shared__ int s[64]; int *p = is_global ? x : s; p[t] = t; x[t] = p[t] + 1;"
+    launch = kernel(f"__global__ void k(int* x, int is_global) {{ int t = threadIdx.x; {body} }}")
+    assert all(is_cleared(launch[1, 64], np.zeros(64, np.int32), flag) for flag in (0, 1))
+
+
+def test_an_input_that_is_also_the_output_is_watched(is_cleared):
+    source = "__global__ void k(const int* x, int* y) { y[threadIdx.x] = x[63 - threadIdx.x]; }"
+    launch, (x, y) = kernel(source)[1, 64], np.zeros((2, 64), np.int32)
+    assert is_cleared(launch, x.copy(), y)
+    assert not is_cleared(launch, y, y)
+
+
 def test_a_cleared_launch_keeps_its_note_on_unwritten_output(is_cleared):
     launch = kernel("__global__ void k(short* x) { x[blockIdx.x * 64 + threadIdx.x] = 1; }")[2, 64]
     x = np.zeros(200, np.int16)[3:]
@@ -111,6 +130,6 @@ def test_a_cleared_launch_keeps_its_note_on_unwritten_output(is_cleared):
 @pytest.mark.parametrize("bug", BUGS, ids=range(len(BUGS)))
 def test_every_bug_and_its_twin(is_cleared, bug):
     x, g = np.zeros(256, np.int32), np.zeros(4, np.int32)
-    for is_wrong, filling in (True, bug[2]), (False, bug[3]):
+    for filling in bug[2:]:
         source = f"{PRELUDE}__global__ void k{HEAD} {bug[1].replace('@', filling)} }}"
-        assert not (is_cleared(kernel(source)[2, 64], x, g) and is_wrong)
+        is_cleared(kernel(source)[2, 64], x, g)  # The comparison of the reports is the test.

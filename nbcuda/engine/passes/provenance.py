@@ -12,12 +12,12 @@ from collections.abc import Iterator
 from nbcuda.engine.passes.uniformity import dependents
 from nbcuda.engine.ptx import Instruction, Operand, Register, Symbol
 
-_ARITHMETIC = {"mov", "add", "sub", "mad", "selp", "cvt", "cvta"}
+ARITHMETIC = {"mov", "add", "sub", "mad", "selp", "cvt", "cvta"}
 
 
 def origins(instructions: list[Instruction]) -> dict[Operand, Symbol]:
     """Maps a register to a shared array or to the place of an argument, if it has just one."""
-    arithmetic = [i for i in instructions if i.opcode in _ARITHMETIC]
+    arithmetic = [i for i in instructions if i.opcode in ARITHMETIC]
     takers: dict[Symbol, list[Register]] = {}
     for origin, register in _first_pointers(instructions):
         takers.setdefault(origin, []).append(register)
@@ -37,6 +37,6 @@ def _first_pointers(instructions: list[Instruction]) -> Iterator[tuple[Symbol, R
                     arguments[i.writes[0]] = Symbol(symbol.variable, offset)
         elif i.mnemonic == "cvta.to.global.u64" and i.operands[1] in arguments:
             yield arguments[i.operands[1]], i.writes[0]
-        elif i.opcode in _ARITHMETIC:
+        elif i.opcode in ARITHMETIC:
             for symbol in (s for s in symbols if s.variable.space == "shared"):
                 yield from ((Symbol(symbol.variable), register) for register in i.writes)

@@ -16,6 +16,7 @@ from nbcuda.devices import PtxImage
 from nbcuda.diagnostics import Diagnostic
 from nbcuda.engine import Outcome
 from nbcuda.engine.machine_code import MachineCode
+from nbcuda.engine.passes.address_spaces import with_inferred_spaces
 from nbcuda.engine.passes.communication import blocks_communicate
 from nbcuda.engine.passes.mod_ref import mod_ref
 from nbcuda.engine.runtime import abi
@@ -31,7 +32,9 @@ from nbcuda.tools.sanitizer.unwritten import unwritten
 from nbcuda.tools.symbolizer.arrays import Array
 from nbcuda.tools.symbolizer.symbolizer import Symbolizer
 
-SCREENED_ARRAY = np.dtype([("begin", "u8"), ("granule_bits", "u8"), ("claims", "u8")])
+SCREENED_ARRAY = np.dtype(
+    [("begin", "u8"), ("size", "u8"), ("granule_bits", "u8"), ("claims", "u8")]
+)
 CHUNK = 32
 _ANY = "*"  # This name stands for whatever a pointer in memory leads to.
 
@@ -65,9 +68,8 @@ def screen(
 
 @functools.lru_cache(4)
 def _with_probes(code: MachineCode) -> MachineCode:
-    return MachineCode(
-        code.text, code.module.rewritten(with_screening_probes), code.gpu, ScreeningProbes()
-    )
+    module = code.module.rewritten(with_inferred_spaces).rewritten(with_screening_probes)
+    return MachineCode(code.text, module, code.gpu, ScreeningProbes())
 
 
 class _Shadows:
@@ -93,7 +95,7 @@ class _Shadows:
 
     def begin(self, launch: abi.Launch) -> None:
         claims = {begin: words.ctypes.data for begin, words in self._claims.items()}
-        rows = [(begin, bits, claims.get(begin, 0)) for begin, bits in self._bits.items()]
+        rows = [(x, size, self._bits[x], claims.get(x, 0)) for x, size in self._sizes.items()]
         arrays = np.array(rows, SCREENED_ARRAY)
         library.load().nbcuda_screening_begin(ctypes.byref(launch), arrays.ctypes.data, len(arrays))
 

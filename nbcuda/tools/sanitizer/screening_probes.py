@@ -5,7 +5,10 @@ from dataclasses import dataclass, replace
 
 from nbcuda.engine import Space
 from nbcuda.engine.lowering.addressing import MemoryOperand, call_helper
+from nbcuda.engine.lowering.affine_access import AffineAccess
+from nbcuda.engine.lowering.coalesced_access import check_coalescing
 from nbcuda.engine.lowering.instructions.shuffle_vote import source_lanes
+from nbcuda.engine.lowering.ir import Value
 from nbcuda.engine.lowering.probes import Probes
 from nbcuda.engine.lowering.state import WarpState
 from nbcuda.engine.lowering.table import lowers
@@ -84,8 +87,23 @@ def _access(warp: WarpState, i: Instruction) -> None:
     if is_in_frame:
         address = replace(access, space=Space.LOCAL).base_value(warp) + access.offset
         warp.call_core("screen_local", i.site, address, warp.ir.constant(access.size), flags)
+    elif i.parts[3] == "ld" and access.space in (Space.GENERIC, Space.GLOBAL):
+        with warp.ir.rarely(~_is_in_read_only_array(warp, access)):
+            call_helper(warp, "screen_access", access, data=[flags])
     else:
         call_helper(warp, "screen_access", access, data=[flags])
+
+
+def _is_in_read_only_array(warp: WarpState, access: MemoryOperand) -> Value:
+    ends = access.offset, access.offset + access.size
+    if (affine := access.affine_base(warp)) and AffineAccess.suits(affine, access):
+        is_in_one, first = AffineAccess.test(warp, affine, access, *ends).can_load, affine.starts[0]
+    else:
+        found, first = check_coalescing(warp, access, *ends), access.base_value(warp)
+        is_in_one = found.is_in_one_array or found.can_load
+        first = first.lane(warp.first_lane) if first.lanes else first
+    address = first.resize(64) + access.offset
+    return is_in_one & ~warp.ir.call("nbcuda_screen_is_read_only", [address], "i32").equals(0)
 
 
 @lowers(r"probe\.screen\.warp\..*")

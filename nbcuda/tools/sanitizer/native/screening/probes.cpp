@@ -11,7 +11,7 @@
 // low half, a granule's bit says that some block has read or written it. In the high half, it says
 // that one has written it or updated it atomically.
 struct ScreenedArray {
-  u64 begin, granule_bits;
+  u64 begin, size, granule_bits;
   u64* claims;
 };
 
@@ -159,6 +159,11 @@ EXPORT bool nbcuda_screening_end() {
   bool is_clean = !screening::has_suspicion;
   for (auto& screen : std::exchange(screening::screens, {})) is_clean &= finish(*screen);
   return is_clean;
+}
+
+EXPORT u32 nbcuda_screen_is_read_only(u64 address) {
+  return std::any_of(screening::arrays.begin(), screening::arrays.end(),
+                     [&](auto& x) { return address - x.begin < x.size && !x.claims; });
 }
 
 EXPORT __attribute__((flatten)) void nbcuda_screen_access(Warp* warp, const void* bases, s64 offset,
