@@ -39,6 +39,7 @@ _HEAVY, _ROOM_FOR_BOTH = re.compile(r"[<\"](thrust|cub)/"), 2 << 30
 _FILE_NAME = re.compile(r"(?!//)[^\n;{}#]+\.(?:cu|cuh|cpp)", re.IGNORECASE)
 _UNNAMED, _MOST_RECENT = "<source>", 32
 _recent: dict[str, tuple[str, "Parsed"]] = {}
+_parse = functools.lru_cache(4)(ptx.parse)  # Each run of a tool asks for its build again.
 
 
 def source_of(
@@ -116,9 +117,7 @@ def image_of(job: Job, built: Build, from_clang: Sequence[Diagnostic] = ()) -> P
     if built.ptx is None:
         raise _failure(job, built, merge(job, list(messages(built.log, job.source)), from_clang))
     try:
-        return PtxImage(
-            replace(job, restored=built.restored), built, built.ptx, ptx.parse(built.ptx)
-        )
+        return PtxImage(replace(job, restored=built.restored), built, built.ptx, _parse(built.ptx))
     except ptx.PtxSyntaxError as error:
         raise CompileError([Diagnostic("error", "unsupported", str(error))]) from None
 

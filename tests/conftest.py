@@ -1,4 +1,5 @@
 import functools
+import gc
 import os
 from pathlib import Path
 
@@ -62,6 +63,12 @@ def pytest_collection_modifyitems(config, items):
 
     config.hook.pytest_deselected(items=[item for item in items if not is_wanted(item)])
     items[:] = filter(is_wanted, items)
+
+
+def pytest_collection_finish():
+    # With its usual settings, the garbage collector takes a fifteenth of the tests' time.
+    gc.freeze()
+    gc.set_threshold(50_000)
 
 
 @pytest.fixture
