@@ -85,7 +85,10 @@ def with_debug_call(launch: BaseLaunch, args: tuple[Any, ...], found: Diagnostic
 
 
 def as_python(value: object, usual: str) -> str:
-    """Spells a number, or names the caller's variable that holds a value, or else gives `usual`."""
+    """Spells a number, or names the caller's variable that holds a value, or else gives `usual`.
+
+    If `usual` names a like value, as `x` does when `x[:2]` was given, the call must not use that.
+    """
     if isinstance(value, Real | None):
         return str(value) if value is None or math.isfinite(value) else f"float('{value}')"
     frame = inspect.currentframe()
@@ -93,4 +96,6 @@ def as_python(value: object, usual: str) -> str:
         frame = frame.f_back
     variables = {**frame.f_globals, **frame.f_locals} if frame else {}
     names = [name for name, held in variables.items() if held is value and name[0] != "_"]
-    return usual if usual in names or not names else names[0]
+    if names:
+        return usual if usual in names else names[0]
+    return f"your_{usual}" if type(variables.get(usual)) is type(value) else usual

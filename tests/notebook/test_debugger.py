@@ -118,6 +118,7 @@ def test_a_finding_and_a_fault_offer_a_call_that_runs_as_it_is(notebook):
     faulty = notebook("shift['3'][(1, 2), (4, 2)](data, 0)")
     assert isinstance(faulty.error, nbcuda.KernelFault)
     assert opened(notebook, faulty.text) == (1, 6, 5)
+    assert ".debug(your_v, 0," in notebook("v = data; shift['3'][(1, 2), (4, 2)](v[1:], 0)").text
 
 
 @pytest.mark.parametrize(

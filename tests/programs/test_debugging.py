@@ -77,6 +77,14 @@ def test_a_fault_that_only_the_recording_has_gets_a_note():
     assert "a fault that the program's own launch did not have" in found.message
 
 
+def test_a_kernel_that_launches_another_is_refused():
+    source = """__global__ void child() {}
+    __global__ void parent() { child<<<1, 1>>>(); }
+    int main() { parent<<<1, 1>>>(); return cudaDeviceSynchronize(); }"""
+    (found,) = nbcuda.run(source, flags="-rdc=true", debug=True).diagnostics
+    assert "cannot follow a call into another file, or a launch from a kernel" in found.message
+
+
 def test_a_launch_that_was_not_made_is_named():
     result = nbcuda.run(PROGRAM, args=[8], debug="add:3")
     assert result.recording is None

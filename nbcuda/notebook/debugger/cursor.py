@@ -19,7 +19,7 @@ from nbcuda.tools.debugger.origins import Origin
 from nbcuda.tools.debugger.recording import Recording, record
 from nbcuda.tools.debugger.steps import Steps
 
-_ELEMENT = re.compile(r"\s*([A-Za-z_][\w.]*)\s*((?:\[[-\d\s,]+\]\s*)*)")
+_ELEMENT = re.compile(r"\s*([\w$.#]+)\s*((?:\[[-\d\s,]+\]\s*)*)")
 
 
 @dataclass(frozen=True)

@@ -59,7 +59,7 @@ def colour_choices(cursor: Cursor) -> dict[str, tuple[str, tuple[str | int, ...]
     """Lists the numbers that each thread has, such as `v.x`, with their variables and paths."""
     found = {}
     for variable in cursor.block.build.variables:
-        if variable.storage is not Storage.SYMBOL or not variable.dtype.shape:
+        if not variable.is_common_array:
             for path, _ in zip(_numbers_in(variable.dtype), range(_MOST_PARTS), strict=False):
                 words = (f".{part}" if isinstance(part, str) else f"[{part}]" for part in path)
                 found[variable.name + "".join(words)] = variable.name, path

@@ -12,7 +12,6 @@ from nbcuda.notebook.colours import BLUE, ORANGE, RED
 from nbcuda.notebook.debugger.cursor import Cursor
 from nbcuda.notebook.debugger.markup import boxed, clickable
 from nbcuda.tools.debugger.block import StackFrame
-from nbcuda.tools.debugger.instrumentation.scopes import Storage
 from nbcuda.tools.debugger.recording import notes_on
 from nbcuda.tools.debugger.wording import UNSET, spell_value
 from nbcuda.tools.reports import position
@@ -76,7 +75,7 @@ def _frame_rows(cursor: Cursor, frame: StackFrame, event: int) -> Iterator[str]:
     title = f"in <code>{escape(frame.name)}</code>, at {escape(line_name(cursor, frame.place))}"
     yield f'<tr><td colspan="3" style="border-bottom: 1px solid #8886">{title}</td></tr>'
     for name, variable in frame.variables.items():
-        if variable.storage is not Storage.SYMBOL or not variable.dtype.shape:
+        if not variable.is_common_array:
             value = cursor.block.value(variable, frame, [cursor.thread], event)[0]
             text = spell_value(value) if variable.pointee is None else spell_pointer(cursor, value)
             cells = (f"<td><code>{escape(words)}</code></td>" for words in (name, text))

@@ -2,8 +2,9 @@
 
 import math
 import operator
+from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -73,6 +74,14 @@ class NamedArray:
 
 
 def named_arrays(build: DebugBuild, staged: InstrumentedRun) -> Iterator[NamedArray]:
+    """Yields the arrays. Two functions may each have an `s`, and the second is then `s#2`."""
+    counts = Counter[str]()
+    for array in _arrays(build, staged):
+        count = counts[array.name] = counts[array.name] + 1
+        yield array if count == 1 else replace(array, name=f"{array.name}#{count}")
+
+
+def _arrays(build: DebugBuild, staged: InstrumentedRun) -> Iterator[NamedArray]:
     """Yields the arguments, and then the shared, global and constant variables that are used."""
     own = build.scopes.functions.get(build.kernel.name)
     params = {v.name: v.pointee for v in (own.variables if own else ())}

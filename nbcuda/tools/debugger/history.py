@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +18,12 @@ from nbcuda.tools.debugger.instrumentation.scopes import Storage, Variable
 _COMMENT = re.compile(r"//.*|/\*.*?\*/")
 _KEYWORDS = "else|case|default|return|break|continue|goto"
 _CHANGES_COURSE = re.compile(rf"}}|\b({_KEYWORDS})\b|^\s*\w+\s*:(?!:)")
+
+
+class Assignment(NamedTuple):
+    event: int
+    line: int
+    value: Any
 
 
 def points_of_line(block: RecordedBlock, file: int, line: int) -> list[Point]:
@@ -99,8 +105,8 @@ def _stores(block: RecordedBlock, thread: int) -> tuple[NDArray[np.intp], NDArra
     return events, log.addresses(events)[:, lane]
 
 
-def assignments(block: RecordedBlock, name: str, thread: int) -> list[tuple[int, Any]]:
-    """Returns the line and the new value of each of a thread's assignments to a variable.
+def assignments(block: RecordedBlock, name: str, thread: int) -> list[Assignment]:
+    """Returns a thread's assignments to the variables of a name, except shared and global arrays.
 
     The stores that one statement makes to different parts of a struct or an array count as one.
     """
@@ -121,10 +127,11 @@ def assignments(block: RecordedBlock, name: str, thread: int) -> list[tuple[int,
             latest, parts = statement, set()
         parts.add(log.address(event, lane))
         found.append((line, event, address, variable))
-    return [
-        (line, block.read(np.array([address], np.uint64), variable.dtype, thread, event + 1)[0])
-        for line, event, address, variable in found
-    ]
+    result = []
+    for line, event, address, variable in found:
+        values = block.read(np.array([address], np.uint64), variable.dtype, thread, event + 1)
+        result.append(Assignment(event, line, values[0]))
+    return result
 
 
 def _stores_to(
@@ -139,7 +146,8 @@ def _stores_to(
         alike = events[kinds == kind]
         # A function's parameters are stored before their scope begins, so the next line counts too.
         for event in map(int, (alike[0], *marks[marks.searchsorted(alike[0]) :][:1])):
-            if meaning := block.look_up(name, event, lane):
+            meaning = block.look_up(name, event, lane)
+            if meaning and not meaning[0].is_common_array:
                 homes = block.addresses(*meaning, np.full(len(alike), thread), alike)
                 places |= {(meaning[0], home): meaning[1] for home in np.unique(homes).tolist()}
     for (variable, address), frame in places.items():
@@ -171,11 +179,12 @@ def _is_at(
 
 def element_assignments(
     block: RecordedBlock, array: NamedArray, thread: int
-) -> Iterator[tuple[int, Any]]:
-    """Yields the line and the new value of each of a thread's stores to an array's elements."""
+) -> Iterator[Assignment]:
+    """Yields each of a thread's stores to an array's elements."""
     events, addresses = _stores(block, thread)
     is_inside = (addresses >= array.address) & (addresses < array.end)
     numbers = (addresses[is_inside] - np.uint64(array.address)) // np.uint64(array.dtype.itemsize)
     for event, number in zip(events[is_inside].tolist(), numbers.tolist(), strict=True):
         place = block.place(event, thread % WARP_SIZE)
-        yield place.line if place else 0, block.elements(array, [number], event + 1)[0]
+        value = block.elements(array, [number], event + 1)[0]
+        yield Assignment(event, place.line if place else 0, value)

@@ -131,10 +131,13 @@ class Recording:
         For an array in shared or global memory, each value is that of the element that was stored.
         """
         _check_name(name)
-        number, variable = number_of(thread, self._config.block), self._variable(name)
-        if (array := self.recorded.array_of(variable)) and array.shape:
-            return list(history.element_assignments(self.recorded, array, number))
-        return history.assignments(self.recorded, name, number)
+        self._variable(name)  # This refuses an unknown name.
+        block, number = self.recorded, number_of(thread, self._config.block)
+        found = history.assignments(block, name, number)
+        arrays = {block.array_of(v) for v in self._variables if v.name == name}
+        for array in (array for array in arrays if array and array.shape):
+            found += history.element_assignments(block, array, number)
+        return [(x.line, x.value) for x in sorted(found, key=lambda x: x.event)]
 
     def why(self, name: str, index: Index = 0) -> Origin:
         """Says which thread last wrote an element, and which elements its value came from.

@@ -296,7 +296,8 @@ def test_a_line_of_a_header_and_an_instance_of_a_template():
       s[threadIdx.x][1] = half_of(y[threadIdx.x]);
       y[0] = s[0][1] + pair.y;
     }"""
-    kernel = nbcuda.compile(source, headers={"h.cuh": header})["k<double, 3>"]
+    flags = "-Xptxas -O3"  # ptxas refuses this together with -G.
+    kernel = nbcuda.compile(source, headers={"h.cuh": header}, flags=flags)["k<double, 3>"]
     recording = kernel[1, 3].debug(ramp(3, "f8"), 9, (1, 2))
     assert recording.values("h", 3, file="h.cuh").tolist() == [0, 0.5, 1]
     assert recording.values("s", 5).tolist() == [[None, 0], [None, 0.5], [None, 1]]

@@ -73,6 +73,11 @@ __global__ void storage(const int* x, int* y) {
   __syncthreads();
   y[threadIdx.x] = ((int*)words)[1 - threadIdx.x];
 }
+template <int N> __device__ int kept(int v) {
+  __shared__ int s[1];
+  return s[0] = v + N;  // kept
+}
+__global__ void twins(int* y) { y[0] = kept<1>(5); int s = kept<2>(5); y[1] = s; }
 __global__ void same(int* y, const int* x) { y[0] = x[threadIdx.x]; }"""
 at = functools.partial(line_of, SOURCE)
 
@@ -153,6 +158,12 @@ def test_values_that_share_a_wide_word_are_kept_apart():
     (read,) = origin.reads
     assert (read.element, read.value, read.thread[0]) == ("words[0] at byte 4", 6, 1)
     assert leaves(origin) == {("x", 1)}
+
+
+def test_arrays_of_one_name_are_told_apart():
+    recording = debug("twins", 1, 1, np.zeros(2, "i4"))
+    assert {recording.why(name).value for name in ("s", "s#2")} == {6, 7}
+    assert recording.history("s") == [(at("kept"), 6), (at("kept"), 7), (at("kept") + 2, 7)]
 
 
 def test_atomics_lead_back_through_earlier_blocks():

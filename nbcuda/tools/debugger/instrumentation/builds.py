@@ -17,8 +17,9 @@ from nbcuda.diagnostics import LaunchError
 from nbcuda.engine.layout import Frame
 from nbcuda.engine.machine_code import MachineCode
 from nbcuda.engine.passes.communication import blocks_communicate
-from nbcuda.engine.ptx import Function, Symbol, Variable
+from nbcuda.engine.ptx import Function, Module, Symbol, Variable
 from nbcuda.toolchain.debug import unoptimised
+from nbcuda.toolchain.host import demangle
 from nbcuda.tools.debugger.instrumentation.points import Point, PointKind
 from nbcuda.tools.debugger.instrumentation.probes import DebuggerProbes
 from nbcuda.tools.debugger.instrumentation.rewriting import (
@@ -33,6 +34,8 @@ _IN_MEMORY = "-Xcicc", "--Xopt,-opt-bisect-limit=0"
 # Uncalled functions are kept too, such as the device's twin of a cudaMemcpyAsync in main().
 # They may call what is not defined, so ptxas must not link.
 _UNLINKED = "-Xptxas", "--compile-only"
+# The user's own options for these steps could turn the optimiser on again.
+_OPTIMISING = "-dopt", "--dopt", "-Xcicc", "-Xptxas", "--ptxas-options"
 
 
 @dataclass(frozen=True)
@@ -112,13 +115,26 @@ class DebugBuild:
         return dict(found)
 
 
+def _linked_callee(program: Module, unit: Module, kernel: Function) -> str | None:
+    """Names a function that the kernel calls, and that only the whole program defines."""
+    functions = unit.reachable(kernel)
+    missing = {i.callee for f in functions for i in f.calls} - {f.name for f in functions}
+    return next((name for name, f in program.functions.items() if f.body and name in missing), None)
+
+
 @functools.lru_cache(4)
 def debug_build(original: PtxImage, demangled_symbol: str) -> DebugBuild:
     job = unoptimised(replace(original.job, phase="device", others=(), libraries=()))
-    flags = replace(job.flags, options=(*job.flags.options, _IN_MEMORY, _UNLINKED))
+    kept = (option for option in job.flags.options if not option[0].startswith(_OPTIMISING))
+    flags = replace(job.flags, options=(*kept, _IN_MEMORY, _UNLINKED))
     image = rebuild_for_the_engine(original, replace(job, flags=flags))
     if demangled_symbol not in image.kernels:
         raise LaunchError(f"the debugger needs {demangled_symbol} to be in the file with main()")
     scopes, kernel = Scopes(image.ptx, image.own_files), image.kernels[demangled_symbol]
+    if elsewhere := _linked_callee(original.code, image.code, kernel):
+        raise LaunchError(
+            f"{demangled_symbol} calls {demangle(elsewhere)}, but the debugger cannot follow a "
+            "call into another file, or a launch from a kernel"
+        )
     probed = instrument(image.code, kernel, scopes, image.own_files)
     return DebugBuild(original, demangled_symbol, image, scopes, probed)

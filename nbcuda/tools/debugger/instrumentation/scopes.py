@@ -42,6 +42,11 @@ class Variable:
     def is_indirect(self) -> bool:
         return len(self.offsets) > 1
 
+    @property
+    def is_common_array(self) -> bool:
+        """Whether this is an array that all the threads have in common."""
+        return self.storage is Storage.SYMBOL and bool(self.dtype.shape)
+
 
 @dataclass(eq=False)
 class Scope:
