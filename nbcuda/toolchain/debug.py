@@ -5,7 +5,9 @@ from dataclasses import replace
 
 from nbcuda.toolchain.job import Job
 
-_DROPPED = ("-lineinfo", "--generate-line-info", "-G", "--device-debug", "-dopt", "--dopt")
+_DROPPED = ("-lineinfo", "--generate-line-info", "-G", "--device-debug")
+# The user's own options for these steps could turn the optimiser on again.
+_OPTIMISING = "-dopt", "--dopt", "-Xcicc", "-Xptxas", "--ptxas-options"
 # nvcc 13.5 cannot compile its built-ins for __dp4a and __dp2a with -G, so a header replaces them.
 _DOTS_FILE = "nbcuda_dots.h"
 _DOTS = {
@@ -23,7 +25,8 @@ _DOT = """extern "C" inline __device__ {1} nbcuda{0}({1} a, {1} b, {1} c) {{
 def unoptimised(job: Job) -> Job:
     """Returns the job with `-G`, since the optimiser removes many bugs along with their code."""
     source, headers = job.source, job.source.headers
-    options = [*(option for option in job.flags.options if option[0] not in _DROPPED), ("-G", None)]
+    kept = (x for x in job.flags.options if not (x[0] in _DROPPED or x[0].startswith(_OPTIMISING)))
+    options = [*kept, ("-G", None)]
     has_dots = re.search("__dp[24]a", "".join([source.text, *headers.values()]))
     if has_dots and _DOTS_FILE not in headers:
         text = "".join(_DOT.format(name, *parts) for name, parts in _DOTS.items())

@@ -148,3 +148,24 @@ def test_refusals(module, arrays, shared, options, words):
 def test_a_kernel_that_does_nothing_on_a_huge_grid():
     estimate = kernel("__global__ void k() {}")[(2**31 - 1, 99), 32].estimate(gpu="H100")
     assert (estimate.limiter, estimate.is_sample) == ("launch", True)
+
+
+@pytest.mark.parametrize(
+    ("body", "unchecked"),
+    [
+        ("atomicAdd(x, 1);", ("atomics",)),
+        ("__shared__ float s[8]; atomicAdd(s + threadIdx.x % 8, 1); *x = *s;", ("atomics",)),
+        (
+            "using namespace nvcuda::wmma; fragment<accumulator, 16, 16, 16, float> c{};"
+            "fragment<matrix_a, 16, 16, 16, half, row_major> a{};"
+            "fragment<matrix_b, 16, 16, 16, half, row_major> b{}; mma_sync(c, a, b, c); *x = *c.x;",
+            ("tensor cores",),
+        ),
+        ("x[threadIdx.x] = 1;", ()),
+    ],
+)
+def test_an_estimate_says_where_its_error_is_unknown(body, unchecked):
+    source = f"#include <mma.h>\n__global__ void k(float* x) {{ {body} }}"
+    estimate = kernel(source)[400, 256].estimate(np.zeros(256, np.float32), gpu="T4")
+    assert estimate.unchecked == unchecked
+    assert ("never been measured" in repr(estimate)) == bool(unchecked)

@@ -378,3 +378,10 @@ def test_the_libraries_are_clean(libraries, name):
 @pytest.fixture(scope="module")
 def libraries():
     return nbcuda.compile(test_libraries.SOURCE)
+
+
+@pytest.mark.parametrize("flags", ["-Xptxas -O3", "-Xcicc -O3", "-dopt=on"])
+def test_flags_for_the_optimiser_hide_no_bug(flags):
+    source = "__global__ void k(int* x) { int a[2]; a[*x] = 1; x[0] = a[0] + a[1] * *x; }"
+    report = kernel(source, flags=flags)[1, 1].sanitize(np.zeros(1, np.int32))
+    assert [found.code for found in report.diagnostics] == ["uninitialized"]

@@ -36,7 +36,7 @@ def overspent(attempt: Attempt, limits: Mapping[str, float]) -> tuple[str, Repor
         if name in NAMES and profile.lines:
             lines.add(line := max(profile.lines, key=lambda n: profile.lines[n].metrics[name]))
             parts[-1] += f" (line {line} has the most)"
-    findings = tuple(found for found in profile.findings if found.line in lines)
+    findings = tuple(found for found in (*profile.findings, *profile.minor) if found.line in lines)
     return ("; ".join(parts), Report(findings)) if parts else None
 
 

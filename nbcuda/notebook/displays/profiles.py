@@ -75,10 +75,13 @@ def profile_html(profile: Profile) -> str:
         f"<li>{escape(found.message)}<br><small>{escape(found.help or '')}</small></li>"
         for found in profile.findings
     )
+    rates = "; ".join(f"{name}: {value}" for name, value in profile.rates.items())
     return (
         f"<div><code>{escape(profile.launch)}</code>, {profile.coverage}</div>"
         f"<div>{escape(repr(profile.estimate))}</div>"
-        + (f"<ol>{findings}</ol>" if findings else "<div>No line is plainly wasteful.</div>")
+        f"<small>{escape(rates)}</small>"
+        + f"<ol>{findings}</ol>" * bool(findings)
+        + "".join(f"<div>{escape(remark)}</div>" for remark in profile.remarks)
         + _listing(profile.lines, profile.header)
         + image_html(profile.plot(), "One warp's addresses, and the roofline")
     )

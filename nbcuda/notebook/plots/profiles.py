@@ -13,10 +13,10 @@ from nbcuda.diagnostics import UnknownNameError
 from nbcuda.hardware import WARP_SIZE
 from nbcuda.notebook.colours import BLUE, GREY, PALE_RED, RED
 from nbcuda.notebook.plots.figures import Style, new_figure, tidy
-from nbcuda.tools.profiler.advice import Request
 from nbcuda.tools.profiler.model.caches import LINE, SECTOR
 from nbcuda.tools.profiler.peaks import peak_flops
 from nbcuda.tools.profiler.profile import Profile
+from nbcuda.tools.profiler.requests import Request
 
 _LANE: Style = {"ha": "center", "va": "center_baseline", "color": "white"}
 

@@ -22,6 +22,7 @@ In the order of a run, the files are:
     metrics.py              Nsight Compute's metrics for each line
     model/                  the estimate of the time on one GPU
     peaks.py                achieved rates beside the GPU's peaks
-    advice.py               the findings, in order of the time that each might save
+    requests.py             each line's worst request
+    advice/                 the findings, in order of the time that each would save
     profile.py              the profile and the comparison that the user gets
 """

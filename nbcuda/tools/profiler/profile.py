@@ -10,11 +10,14 @@ from nbcuda.analysis.units import format_count, format_seconds, text_table
 from nbcuda.diagnostics import Diagnostic
 from nbcuda.hardware import Gpu, Resources
 from nbcuda.hardware.rates import rates_of
-from nbcuda.tools.profiler.advice import Request, advise, worst_requests
+from nbcuda.tools.profiler.advice import LEAST_GAIN, advise
+from nbcuda.tools.profiler.advice.tips import Baseline
 from nbcuda.tools.profiler.metrics import Metrics, metrics_by_line, scaled
 from nbcuda.tools.profiler.model.demands import l1_cycles
 from nbcuda.tools.profiler.model.estimate import Estimate
 from nbcuda.tools.profiler.observation import Observation
+from nbcuda.tools.profiler.peaks import peak_flops
+from nbcuda.tools.profiler.requests import Request, worst_requests
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -54,6 +57,8 @@ class Profile:
     gpu: Gpu
     header: str | None = None  # If a header defines the kernel, `lines` are that header's.
     settings: Mapping[str, str] = field(default_factory=dict)  # These are the scalar arguments.
+    minor: tuple[Diagnostic, ...] = ()  # These requests are wasteful, but there is little to gain.
+    registers: int = 0
 
     @property
     def is_sample(self) -> bool:
@@ -65,6 +70,32 @@ class Profile:
         if self.is_sample:
             return f"scaled up from a sample of {run:,} of its {blocks:,} blocks"
         return "counted in its one block" if blocks == 1 else f"counted in all {blocks:,} blocks"
+
+    @property
+    def rates(self) -> dict[str, str]:
+        """Says what the estimate makes of the GPU's peaks, and how much of an SM is in use."""
+        estimate, gpu = self.estimate, self.gpu
+        kind, peak = peak_flops(gpu, estimate.clock_mhz, self.metrics)
+
+        def rate(amount: float, unit: str, most: float) -> str:
+            each = amount / estimate.seconds
+            return f"{each / 1e9:,.{int(each < 1e11)}f} {unit}, {each / most:.0%} of the peak"
+
+        return {
+            "estimated arithmetic": rate(self.metrics["flops"], f"GFLOP/s in {kind}", peak),
+            "estimated DRAM": rate(estimate.dram_bytes, "GB/s", gpu.dram_bytes_per_second),
+            "registers": str(self.registers),
+            "occupancy": f"{estimate.occupancy.fraction:.0%}",
+        }
+
+    @property
+    def remarks(self) -> list[str]:
+        """Returns the sentences that follow the findings."""
+        gain = f"{LEAST_GAIN:.0%} of this launch's estimated time"
+        if self.minor:
+            waste = "; ".join(found.message for found in self.minor)
+            return [f"Wasteful, but worth less than {gain}: {waste}."]
+        return [] if self.findings else [f"The profiler knows no change that would save {gain}."]
 
     def to_dataframe(self) -> "DataFrame":
         """Returns a table with a row for each line and a column for each metric."""
@@ -84,9 +115,9 @@ class Profile:
 
     def __repr__(self) -> str:
         names = (name for name in _HEADLINES if self.metrics[name])
-        rows = [(name, format_count(self.metrics[name])) for name in names]
+        rows = [*self.rates.items(), *((name, format_count(self.metrics[name])) for name in names)]
         parts = [f"{self.launch}, {self.coverage}\n{self.estimate!r}", text_table(rows)]
-        return "\n\n".join([*parts, *map(str, self.findings)])
+        return "\n\n".join([*parts, *map(str, self.findings), *self.remarks])
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,6 +160,7 @@ class Comparison:
             ("", *self.titles),
             ("estimated time", *(f"{format_seconds(e.seconds)} on {e.gpu}" for e in estimates)),
             ("limited by", *(e.limiter for e in estimates)),
+            *((name, *(p.rates[name] for p in profiles)) for name in profiles[0].rates),
             (
                 "blocks counted",
                 *(f"a sample of {e.blocks_run:,}" if e.is_sample else "all" for e in estimates),
@@ -177,10 +209,20 @@ def profile(
         for n in _with_context(sorted(filter(None, counts)), observation)
     }
     metrics = scaled(sum(counts.values(), Counter()), observation)
-    findings = advise(observation, gpu, used, estimate)
-    requests = tuple(worst_requests(observation))
-    header, settings = observation.header, observation.settings
-    return Profile(launch, metrics, lines, findings, requests, estimate, gpu, header, settings)
+    advice = advise(Baseline(observation, gpu, used, estimate))
+    return Profile(
+        launch=launch,
+        metrics=metrics,
+        lines=lines,
+        findings=advice.findings,
+        requests=tuple(worst_requests(observation)),
+        estimate=estimate,
+        gpu=gpu,
+        header=observation.header,
+        settings=observation.settings,
+        minor=advice.minor,
+        registers=used.registers,
+    )
 
 
 def _with_context(numbers: list[int], observation: Observation) -> list[int]:

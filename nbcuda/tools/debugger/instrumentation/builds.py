@@ -34,8 +34,6 @@ _IN_MEMORY = "-Xcicc", "--Xopt,-opt-bisect-limit=0"
 # Uncalled functions are kept too, such as the device's twin of a cudaMemcpyAsync in main().
 # They may call what is not defined, so ptxas must not link.
 _UNLINKED = "-Xptxas", "--compile-only"
-# The user's own options for these steps could turn the optimiser on again.
-_OPTIMISING = "-dopt", "--dopt", "-Xcicc", "-Xptxas", "--ptxas-options"
 
 
 @dataclass(frozen=True)
@@ -125,8 +123,7 @@ def _linked_callee(program: Module, unit: Module, kernel: Function) -> str | Non
 @functools.lru_cache(4)
 def debug_build(original: PtxImage, demangled_symbol: str) -> DebugBuild:
     job = unoptimised(replace(original.job, phase="device", others=(), libraries=()))
-    kept = (option for option in job.flags.options if not option[0].startswith(_OPTIMISING))
-    flags = replace(job.flags, options=(*kept, _IN_MEMORY, _UNLINKED))
+    flags = replace(job.flags, options=(*job.flags.options, _IN_MEMORY, _UNLINKED))
     image = rebuild_for_the_engine(original, replace(job, flags=flags))
     if demangled_symbol not in image.kernels:
         raise LaunchError(f"the debugger needs {demangled_symbol} to be in the file with main()")

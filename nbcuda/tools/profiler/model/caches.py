@@ -32,17 +32,26 @@ class ArrayFootprint:
 
     def over(self, blocks: float, grid: Grid) -> float:
         """Returns the bytes that so many blocks touch, if they are taken in index order."""
+        return min(float(self._totals(blocks, grid).max()), self.size)
+
+    def words(self, blocks: float, grid: Grid) -> float:
+        """Returns those bytes without the waste of a stride."""
+        return min(float(self._totals(blocks, grid)[0]), self.size)
+
+    def _totals(self, blocks: float, grid: Grid) -> Floats:
         total = self.own
         for side, added in zip(grid, self.added, strict=True):
             total = total * (1 + (min(max(blocks, 1), side) - 1) * added)
             blocks /= side
-        return min(float(total.max()), self.size)
+        return total
 
 
 @dataclass(frozen=True)
 class Caches:
     l1_misses: Floats  # Each bucket of gaps has this chance of a miss.
     l2_read_sectors: float  # An average block reads this many sectors from the L2.
+    distinct_bytes: float  # An average block reads this many bytes, each counted once.
+    dram_use: float  # The kernel uses this share of the bytes that DRAM moves.
     dram_read: float  # This field and the next count bytes in the whole launch.
     dram_written: float
 
@@ -70,9 +79,12 @@ def caches(observation: Observation, l1_bytes: float, l2_bytes: float, wave: int
         sizes = [array.over(blocks, grid) for array in arrays]
         return sum(map(max, sizes[::2], sizes[1::2]))
 
+    distinct = sum(array.words(1, grid) for array in arrays if not array.is_written)
+    moved = sum(array.over(grid.size, grid) for array in arrays)
+    use = sum(array.words(grid.size, grid) for array in arrays) / moved if moved else 1
     # When a launch is timed, the run before it has left any data that fits in the L2.
     if held(grid.size) <= l2_bytes:
-        return Caches(l1_misses, l2_reads, 0, 0)
+        return Caches(l1_misses, l2_reads, distinct, use, 0, 0)
     # Blocks that run together share what they fetch. So do later ones, while it all fits.
     window = wave = min(wave, grid.size)
     while 1.25 * window <= grid.size and held(1.25 * window) <= l2_bytes:
@@ -82,7 +94,7 @@ def caches(observation: Observation, l1_bytes: float, l2_bytes: float, wave: int
     share = held(wave) / (held(1) * wave)
     late = np.minimum(l1_misses, _misses(sectors, duration, l2_bytes / SECTOR / wave / share))
     read += scale * float(sectors[:-1] @ late[:-1]) * SECTOR * share * grid.size
-    return Caches(l1_misses, l2_reads, read, written)
+    return Caches(l1_misses, l2_reads, distinct, use, read, written)
 
 
 def _misses(gaps: Floats, duration: float, room: float) -> Floats:

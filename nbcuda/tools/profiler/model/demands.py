@@ -1,6 +1,7 @@
 """Works out how many cycles one block needs from each part of a GPU."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
 
 from nbcuda.engine.ptx import Effect, Instruction
 from nbcuda.hardware import WARP_SIZE, Gpu, Resources
@@ -10,6 +11,7 @@ from nbcuda.tools.profiler.model.latency import AccessLatency, block_latency
 from nbcuda.tools.profiler.observation import Observation, Traffic
 from nbcuda.tools.profiler.plan import Operation
 
+_PARTS = "issue", "FP32", "FP64", "special functions", "tensor", "L1 and shared"
 _SPECIAL_LANES = 16
 _SM_PORT_BYTES = 64  # This many bytes pass between an SM and the L2 in a cycle.
 _LEAST_STORE = 3  # A store to any part of a line takes the L2 as long as this many sectors.
@@ -32,6 +34,16 @@ class Demands:
     has_barriers: bool
     dram_bytes: float  # These bytes and the next are for the whole launch.
     dram_written_bytes: float
+    least: dict[str, float]  # The L2 and DRAM would need these cycles if no byte moved in vain.
+    one_atomic: float  # Atomics would need these cycles if each block made one.
+    distinct_bytes: float  # A block reads this many bytes of global memory, each counted once.
+
+    def less(self, saved: Mapping[str, float]) -> "Demands":
+        def left(parts: dict[str, float]) -> dict[str, float]:
+            return {part: max(0, cycles - saved.get(part, 0)) for part, cycles in parts.items()}
+
+        wait = max(0, self.latency - saved.get("latency", 0))
+        return replace(self, of_sm=left(self.of_sm), of_memory=left(self.of_memory), latency=wait)
 
 
 def demands(
@@ -45,7 +57,7 @@ def demands(
     l1_bytes = (rates.l1_kib * 1024 - carved) / resident
     cached = caches(observation, l1_bytes, gpu.l2_bytes * rates.l2_share, resident * gpu.sms)
 
-    stores = (t for t in observation.traffic if t.space == "global" and t.op.operation)
+    stores = [t for t in observation.traffic if t.space == "global" and t.op.operation]
     written = sum(map(_written, stores)) / observation.blocks_run
     read_rate, write_rate = (
         min(_SM_PORT_BYTES, rate * gpu.sms / active)
@@ -59,11 +71,25 @@ def demands(
         "L2": SECTOR * (cached.l2_read_sectors / read_rate + written / write_rate),
         "atomics": _hottest(observation) * _ATOMIC_CYCLES / per_sm,
     }
+    packed = sum(float(traffic.totals["ideal"]) for traffic in stores) / observation.blocks_run
+    least = {
+        "DRAM": of_memory["DRAM"] * cached.dram_use,
+        "L2": cached.distinct_bytes / read_rate + SECTOR * packed / write_rate,
+    }
     waits = _waits(observation, cached, rates, hertz)
     latency = block_latency(observation, waits, used.registers) + _TURNAROUND_NS * 1e-9 * hertz
     has_barriers = any(i.has(Effect.BARRIER) for i, *_ in observation.issued())
-    of_sm = _of_sm(observation, gpu, rates, used)
-    return Demands(of_sm, of_memory, latency, has_barriers, dram_bytes, cached.dram_written)
+    return Demands(
+        of_sm=_of_sm(observation, gpu, rates, used),
+        of_memory=of_memory,
+        latency=latency,
+        has_barriers=has_barriers,
+        dram_bytes=dram_bytes,
+        dram_written_bytes=cached.dram_written,
+        least=least,
+        one_atomic=blocks * _ATOMIC_CYCLES / per_sm,
+        distinct_bytes=cached.distinct_bytes,
+    )
 
 
 def _written(traffic: Traffic) -> float:
@@ -73,7 +99,19 @@ def _written(traffic: Traffic) -> float:
 
 
 def _of_sm(observation: Observation, gpu: Gpu, rates: Rates, used: Resources) -> dict[str, float]:
-    sm = gpu.capability
+    cycles = dict.fromkeys(_PARTS, 0.0) | spill_cycles(observation, gpu, used)
+    for _, part, own in instruction_cycles(observation, gpu):
+        cycles[part] += own
+    in_l1 = sum(l1_cycles(traffic, rates) for traffic in observation.traffic)
+    cycles["L1 and shared"] += in_l1 / observation.blocks_run
+    return cycles
+
+
+def instruction_cycles(
+    observation: Observation, gpu: Gpu
+) -> Iterator[tuple[Instruction, str, float]]:
+    """Yields the cycles that each instruction needs of the issue, and of its pipe."""
+    sm, rates = gpu.capability, rates_of(gpu.capability)
     cycles_each = {
         "FP32": WARP_SIZE / sm.fp32_lanes_per_sm,
         "FP64": WARP_SIZE / sm.fp64_lanes_per_sm,
@@ -81,18 +119,22 @@ def _of_sm(observation: Observation, gpu: Gpu, rates: Rates, used: Resources) ->
         "tensor": 1 / rates.tensor_fmas,
         "L1 and shared": rates.request_cycles,
     }
-    cycles, issued = dict.fromkeys(["issue", *cycles_each], 0.0), list(observation.issued())
-    for i, slots, count in issued:
-        cycles["issue"] += slots / sm.sm_subpartitions
+    for i, slots, count in observation.issued():
+        yield i, "issue", slots / sm.sm_subpartitions
         if pipe := (cost := observation.cost(i)).pipe:
-            cycles[pipe] += count * cost.uses * cycles_each[pipe]
-    in_l1 = sum(l1_cycles(traffic, rates) for traffic in observation.traffic)
-    cycles["L1 and shared"] += in_l1 / observation.blocks_run
-    # The PTX does not show spills. They are taken to be spread evenly through the code.
-    spills = used.spilled / 4 * sum(count for *_, count in issued) / len(issued)
-    cycles["issue"] += spills / sm.sm_subpartitions
-    cycles["L1 and shared"] += spills * rates.request_cycles
-    return cycles
+            yield i, pipe, count * cost.uses * cycles_each[pipe]
+
+
+def spill_cycles(observation: Observation, gpu: Gpu, used: Resources) -> dict[str, float]:
+    """The PTX does not show spills. They are taken to be spread evenly through the code."""
+    if not used.spilled:
+        return {}
+    sm, counts = gpu.capability, [count for *_, count in observation.issued()]
+    spills = used.spilled / 4 * sum(counts) / len(counts)
+    return {
+        "issue": spills / sm.sm_subpartitions,
+        "L1 and shared": spills * rates_of(sm).request_cycles,
+    }
 
 
 def l1_cycles(traffic: Traffic, rates: Rates) -> float:

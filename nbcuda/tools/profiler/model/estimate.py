@@ -1,7 +1,7 @@
 """Estimates a launch's time on a GPU. docs/topics/estimates.md explains the model."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from nbcuda.analysis.occupancy import Occupancy
@@ -9,9 +9,12 @@ from nbcuda.analysis.units import format_seconds
 from nbcuda.hardware import Gpu, Resources
 from nbcuda.tools.profiler.model.demands import Demands, demands
 from nbcuda.tools.profiler.observation import Observation
+from nbcuda.tools.profiler.plan import Operation
+from nbcuda.tools.profiler.requests import total
 
 _LAUNCH_SECONDS = 1.8e-6
 _DISPATCH_CYCLES = 1.2  # The whole GPU starts one block in this time.
+_NOTABLE = 0.2  # Work matters to an estimate if it is more than this share.
 
 
 @dataclass(frozen=True)
@@ -42,15 +45,17 @@ class Estimate:
     blocks_run: int
     blocks: int
     dram_written_bytes: float = 0
+    unchecked: tuple[str, ...] = ()  # These matter here, and their model has no measured error.
 
     @property
     def is_sample(self) -> bool:
         return self.blocks_run < self.blocks
 
     def __repr__(self) -> str:
+        caveat = f" (the error for {' and '.join(self.unchecked)} has never been measured)"
         return (
             f"{format_seconds(self.seconds)}, an estimate for {self.gpu} at "
-            f"{self.clock_mhz:g} MHz; limited by {self.limiter}"
+            f"{self.clock_mhz:g} MHz; limited by {self.limiter}{caveat * bool(self.unchecked)}"
         )
 
 
@@ -62,23 +67,18 @@ def estimate(
     clock_mhz: float,
     overlap: Overlap = Overlap(),
 ) -> Estimate:
-    hertz, blocks, warps = clock_mhz * 1e6, observation.grid.size, observation.block.warps
-    per_sm = -(-blocks // gpu.sms)  # The busiest SM gets this many blocks.
-    resident = min(per_sm, occupancy.blocks_per_sm)
+    hertz, blocks = clock_mhz * 1e6, observation.grid.size
+    per_sm, resident = -(-blocks // gpu.sms), resident_blocks(observation, gpu, occupancy)
     needs = demands(observation, gpu, hertz, used, resident)
-    full, tail = divmod(per_sm, resident)
-    waves = [(full, resident), *[(1, tail)] * bool(tail)]
-    cycles = sum(count * _wave(needs, size, warps, overlap) for count, size in waves)
-    dispatch = blocks * _DISPATCH_CYCLES
     per_block = needs.of_memory | needs.of_sm
     parts = {name: float(each * per_sm / hertz) for name, each in per_block.items()}
     parts["latency"] = float(needs.latency) * math.ceil(per_sm / resident) / hertz
-    parts["launch"] = _LAUNCH_SECONDS + dispatch / hertz
+    parts["launch"] = _LAUNCH_SECONDS + blocks * _DISPATCH_CYCLES / hertz
     breakdown = dict(sorted(parts.items(), key=lambda part: -part[1]))
     return Estimate(
         gpu=gpu.name,
         clock_mhz=clock_mhz,
-        seconds=_LAUNCH_SECONDS + _blend([cycles, dispatch], 2 * overlap.memory) / hertz,
+        seconds=launch_seconds(needs, observation, gpu, occupancy, hertz, overlap),
         limiter=_limiter(breakdown),
         breakdown=breakdown,
         waves=blocks / (occupancy.blocks_per_sm * gpu.sms),
@@ -87,7 +87,38 @@ def estimate(
         blocks_run=observation.blocks_run,
         blocks=blocks,
         dram_written_bytes=float(needs.dram_written_bytes),
+        unchecked=tuple(_unchecked(observation, breakdown)),
     )
+
+
+def _unchecked(observation: Observation, breakdown: dict[str, float]) -> Iterator[str]:
+    atomics = [t for t in observation.traffic if t.op.operation is Operation.ATOMIC]
+    are_many = total(atomics, "units") > _NOTABLE * total(observation.traffic, "units")
+    if are_many or breakdown["atomics"] > _NOTABLE * max(breakdown.values()):
+        yield "atomics"
+    if breakdown["tensor"]:
+        yield "tensor cores"
+
+
+def resident_blocks(observation: Observation, gpu: Gpu, occupancy: Occupancy) -> int:
+    return min(-(-observation.grid.size // gpu.sms), occupancy.blocks_per_sm)
+
+
+def launch_seconds(
+    needs: Demands,
+    observation: Observation,
+    gpu: Gpu,
+    occupancy: Occupancy,
+    hertz: float,
+    overlap: Overlap = Overlap(),
+) -> float:
+    """Returns the time of the busiest SM, which gets its share of the blocks, rounded up."""
+    blocks, warps = observation.grid.size, observation.block.warps
+    resident = resident_blocks(observation, gpu, occupancy)
+    full, tail = divmod(-(-blocks // gpu.sms), resident)
+    waves = [(full, resident), *[(1, tail)] * bool(tail)]
+    cycles = sum(count * _wave(needs, size, warps, overlap) for count, size in waves)
+    return _LAUNCH_SECONDS + _blend([cycles, blocks * _DISPATCH_CYCLES], 2 * overlap.memory) / hertz
 
 
 def _wave(needs: Demands, blocks: int, warps: int, overlap: Overlap) -> float:
