@@ -39,7 +39,7 @@ def library(nvcc: Nvcc) -> Path:
         stubs = native.stubs_text(sorted(names), {name: f"{name}_v2" for name in _UNCHANGED})
         return {"tables.cpp": "\n".join(_tables(nvcc, header, versions, names)), "stubs.s": stubs}
 
-    needs, key = [bindings.library_path()], (sys.executable, Path(__file__).read_bytes())
+    needs, key = [bindings.library_path()], (_python(), Path(__file__).read_bytes())
     return native.build_library(
         nvcc, native.DRIVER, SONAME, needs, options=["-includetables.cpp"], files=files, key=key
     )
@@ -62,7 +62,7 @@ def _tables(nvcc: Nvcc, header: str, versions: str, symbols: set[str]) -> Iterat
     attributes = re.findall(r"\bCU_DEVICE_ATTRIBUTE_(\w+)\s*=\s*(\d+)", header)
     yield native.table("NamedNumber DEVICE_ATTRIBUTES", ((a, int(n)) for a, n in attributes))
     yield native.table("EntryPoint ENTRY_POINTS", _entry_points(versions, symbols))
-    yield f"const char PYTHON[] = {json.dumps(sys.executable, ensure_ascii=False)};"
+    yield f"const char PYTHON[] = {json.dumps(_python(), ensure_ascii=False)};"
 
 
 def _entry_points(typedefs: str, symbols: set[str]) -> Iterator[tuple[str, str, int]]:
@@ -75,3 +75,9 @@ def _entry_points(typedefs: str, symbols: set[str]) -> Iterator[tuple[str, str, 
         # The header may have dropped a function's oldest versions, so the latest are paired.
         pairs = zip(reversed(own), sorted(known, reverse=True), strict=False)
         yield from ((name, symbol, version) for symbol, version in reversed(list(pairs)))
+
+
+def _python() -> str:
+    """Returns one name for this interpreter, so that `python` and `python3.10` share a build."""
+    usual = Path(sys.executable).with_name("python3")
+    return str(usual) if usual.exists() and usual.samefile(sys.executable) else sys.executable
