@@ -93,6 +93,7 @@ def test_a_recording_shows_as_a_widget_with_a_picture(notebook):
     assert "model_id" in shown["application/vnd.jupyter.widget-view+json"]
     assert base64.b64decode(shown["image/png"]).startswith(b"\x89PNG")
     assert shown["text/plain"] == "A recording of block (0, 0, 0) of k[1, 1]"
+    assert "no kernel called j" in notebook("%%cuda --debug j\n__global__ void k() {}").text
     assert "chooses no launch" in notebook("%%cuda --debug 0\n__global__ void k() {}").text
 
 

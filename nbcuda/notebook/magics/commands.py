@@ -83,6 +83,8 @@ class CudaMagics(Magics):
                 module = compile(
                     text, flags=parsed.flags, device=device, headers=files, name=self._label()
                 )
+                if parsed.debug and (chosen := parsed.debug.kernel) and chosen not in module:
+                    raise UsageError(f"--debug: this cell has no kernel called {chosen}")
         except BaseException:
             self.cells.fail(cell_id, names, self._label())
             raise
