@@ -144,7 +144,7 @@ def test_waste_in_a_small_launch_is_named_without_advice():
     launch = kernel("__global__ void k(float* x) { x[8 * threadIdx.x] = 1; }")[1, 32]
     found = launch.profile(np.zeros(256, np.float32), gpu="T4")
     assert not found.findings
-    assert "less than 5% of this launch's estimated time: line 1 touches 32 sectors" in repr(found)
+    assert "under 5% of the estimated time: line 1 touches 32 sectors" in repr(found)
 
 
 def test_a_profile_gives_its_share_of_the_peak():

@@ -173,6 +173,17 @@ def test_a_large_launch_is_sampled_and_says_so():
     assert profile.to_dataframe().attrs["coverage"] == profile.coverage
 
 
+def test_blocks_that_wait_for_each_other_count_the_same_each_time():
+    source = """__global__ void k(volatile int* sums) {
+      int sum = 0;
+      while (blockIdx.x && !(sum = sums[blockIdx.x - 1])) {}
+      for (int k = 0; k < 99; k++) sums[4096 + threadIdx.x] = k;
+      sums[blockIdx.x] = sum + 1;
+    }"""
+    profile = kernel(source)[4096, 32].profile(np.zeros(8192, "i4"))
+    assert profile.metrics["global_load_requests"] == 4095
+
+
 def test_blocks_that_wait_for_each_other_all_run():
     source = """__global__ void k(volatile int* turn) {
       while (*turn != blockIdx.x) {}

@@ -91,10 +91,10 @@ class Profile:
     @property
     def remarks(self) -> list[str]:
         """Returns the sentences that follow the findings."""
-        gain = f"{LEAST_GAIN:.0%} of this launch's estimated time"
+        gain = f"{LEAST_GAIN:.0%} of the estimated time"
         if self.minor:
             waste = "; ".join(found.message for found in self.minor)
-            return [f"Wasteful, but worth less than {gain}: {waste}."]
+            return [f"Wasteful, but mending it alone would save under {gain}: {waste}."]
         return [] if self.findings else [f"The profiler knows no change that would save {gain}."]
 
     def to_dataframe(self) -> "DataFrame":

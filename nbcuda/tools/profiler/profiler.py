@@ -38,6 +38,7 @@ class InstrumentedKernel:
     plan: Plan
     code: MachineCode
     needs_every_block: bool
+    blocks_communicate: bool  # If so, they run in order, or the counts would depend on timing.
     file: str
 
 
@@ -46,7 +47,8 @@ def instrumented(image: PtxImage, symbol: str, gpu: Gpu = abi.GPU) -> Instrument
     plan = instrument(image.code, kernel := image.code.functions[symbol])
     code = MachineCode(image.ptx, plan.module, gpu, ProfilerProbes())
     needs_every_block = communication.needs_every_block(image.code, kernel)
-    return InstrumentedKernel(plan, code, needs_every_block, _file_of(kernel, image))
+    communicate = communication.blocks_communicate(image.code, kernel)
+    return InstrumentedKernel(plan, code, needs_every_block, communicate, _file_of(kernel, image))
 
 
 def _file_of(kernel: ptx.Function, image: PtxImage) -> str:
@@ -103,7 +105,7 @@ def _sample(staged: InstrumentedRun, kernel: InstrumentedKernel, budget: float) 
 
     def run(blocks: NDArray[np.uint64]) -> None:
         if len(blocks):
-            staged.run_or_raise(ChosenBlocks(blocks))
+            staged.run_or_raise(ChosenBlocks(blocks, in_order=kernel.blocks_communicate))
 
     def follow(groups: list[list[tuple[int, int]]]) -> list[int]:
         pairs = [pair for group in groups for pair in group]

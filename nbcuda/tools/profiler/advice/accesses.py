@@ -18,7 +18,7 @@ def tips(baseline: Baseline) -> Iterator[Tip]:
         atomics = [t for t in group if t.op.operation is Operation.ATOMIC]
         # Where ptxas merges accesses, it is the merged one that conflicts or does not.
         plain = [t for t in group if not (t.op.operation is Operation.ATOMIC or t.op.is_replaced)]
-        wasteful = [t for t in plain if t.totals["units"] > _WORTH_SAYING * t.totals["ideal"]]
+        wasteful = list(filter(_is_wasteful, plain))
         if space == "local":
             help = "an array that is indexed at run time cannot stay in registers; unroll its loops"
             saves = baseline.cycles_of({t.op.instruction: 1 for t in group})
@@ -28,6 +28,12 @@ def tips(baseline: Baseline) -> Iterator[Tip]:
             yield _OF_WASTE[space](baseline, line, wasteful)
         if atomics and space in _OF_ATOMICS:
             yield from _OF_ATOMICS[space](baseline, line, atomics)
+
+
+def _is_wasteful(traffic: Traffic) -> bool:
+    """One spare sector is no waste, since a warp may cover two rows or start in mid-sector."""
+    units, ideal, requests = (total([traffic], name) for name in ("units", "ideal", "requests"))
+    return units > max(_WORTH_SAYING * ideal, ideal + requests * (traffic.space == "global"))
 
 
 def _uncoalesced(baseline: Baseline, line: int | None, group: list[Traffic]) -> Tip:

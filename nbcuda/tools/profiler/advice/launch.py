@@ -22,7 +22,8 @@ def tips(baseline: Baseline) -> Iterator[Tip]:
         trips = max(counters[EXECUTIONS] for _, counters in observation.basic_blocks)
         parts = min(gpu.sms / blocks, trips / observation.blocks_run / observation.block.warps)
         saves["latency"] = needs.latency * (1 - 1 / max(1, parts))
-        yield Tip("small-grid", None, message, "split the work among more blocks", saves)
+        help = "split the work among more blocks, so that each thread has less"
+        yield Tip("small-grid", None, message, help, saves)
     elif not (used.shared or observation.shared):  # Shared memory may grow with the block.
         yield from _better_block(baseline)
     if unused := -threads % WARP_SIZE:
