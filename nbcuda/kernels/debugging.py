@@ -11,7 +11,7 @@ from typing import Any
 
 from nbcuda.diagnostics import Diagnostic, LaunchError
 from nbcuda.hardware import Block, Grid
-from nbcuda.kernels.base import BaseLaunch
+from nbcuda.kernels.base import BaseKernel, BaseLaunch
 from nbcuda.kernels.names import KernelName
 from nbcuda.tools.reports import Finding, position
 
@@ -70,12 +70,22 @@ def _index(number: int, shape: Grid | Block) -> int | tuple[int, ...]:
 
 def debug_call(launch: BaseLaunch, args: tuple[Any, ...], found: Diagnostic) -> str:
     """Spells the call that opens the debugger at a finding, with the caller's own variables."""
-    name = KernelName.parse(launch.kernel.name)
-    own = name.stem.rpartition("::")[2] + f"[{', '.join(name.arguments)!r}]" * name.is_instance
     params = (p.name + "_" * keyword.iskeyword(p.name) for p in launch.kernel.signature.params)
     options = (f"{option}={value}" for option, value in debug_options(launch, found).items())
     words = ", ".join([*map(as_python, args, params), *options])
-    return f"{launch.config.spell(as_python(launch.kernel, own))}.debug({words})"
+    return f"{launch.config.spell(_kernel_as_python(launch.kernel))}.debug({words})"
+
+
+def _kernel_as_python(kernel: BaseKernel) -> str:
+    """A cell gives each kernel a variable, but a script may have only the module."""
+    name, variables = KernelName.parse(kernel.name), _callers_variables()
+    stem = name.stem.rpartition("::")[2]
+    if stem not in variables and not any(held is kernel for held in variables.values()):
+        for variable, held in variables.items():
+            is_of_the_module = inspect.getattr_static(held, "loaded", None) is kernel.loaded
+            if is_of_the_module and not isinstance(held, BaseKernel):
+                return f"{variable}[{kernel.name!r}]"
+    return as_python(kernel, stem + f"[{', '.join(name.arguments)!r}]" * name.is_instance)
 
 
 def with_debug_call(launch: BaseLaunch, args: tuple[Any, ...], found: Diagnostic) -> Diagnostic:
@@ -91,11 +101,16 @@ def as_python(value: object, usual: str) -> str:
     """
     if isinstance(value, Real | None):
         return str(value) if value is None or math.isfinite(value) else f"float('{value}')"
+    variables = _callers_variables()
+    names = [name for name, held in variables.items() if held is value]
+    if names:
+        return usual if usual in names else names[0]
+    return f"your_{usual}" if type(variables.get(usual)) is type(value) else usual
+
+
+def _callers_variables() -> dict[str, object]:
     frame = inspect.currentframe()
     while frame and str(frame.f_globals.get("__name__")).startswith("nbcuda."):
         frame = frame.f_back
     variables = {**frame.f_globals, **frame.f_locals} if frame else {}
-    names = [name for name, held in variables.items() if held is value and name[0] != "_"]
-    if names:
-        return usual if usual in names else names[0]
-    return f"your_{usual}" if type(variables.get(usual)) is type(value) else usual
+    return {name: held for name, held in variables.items() if name[0] != "_"}

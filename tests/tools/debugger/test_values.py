@@ -302,3 +302,11 @@ def test_a_line_of_a_header_and_an_instance_of_a_template():
     assert recording.values("h", 3, file="h.cuh").tolist() == [0, 0.5, 1]
     assert recording.values("s", 5).tolist() == [[None, 0], [None, 0.5], [None, 1]]
     assert recording.values("pair", 5).tolist() == [(1, 2)] * 3
+
+
+def test_an_offered_call_runs_where_only_the_module_has_a_name():
+    module = nbcuda.compile("__global__ void racy(int* x) { *x = threadIdx.x; }")
+    x = np.zeros(1, np.int32)
+    (race,) = module["racy"][1, 64].sanitize(x).diagnostics
+    assert race.debug_call.startswith("module['racy'][1, 64].debug(x, ")
+    assert eval(race.debug_call).values("x", line=1).shape == (64,)
