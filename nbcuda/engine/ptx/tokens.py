@@ -30,7 +30,7 @@ class Tokens:
             if not match["skipped"]:
                 self._tokens.append((match[0], line))
             line += match[0].count("\n")
-        self._tokens.append(("", line))
+        self._tokens += [("", line)] * 2  # `peek` may look one token past the end.
         self._position = 0
 
     @property
@@ -39,7 +39,7 @@ class Tokens:
 
     def peek(self, ahead: int = 0) -> str:
         """Returns a token without taking it, or the empty string at the end of the text."""
-        return self._tokens[min(self._position + ahead, len(self._tokens) - 1)][0]
+        return self._tokens[self._position + ahead][0]
 
     def take(self) -> str:
         if not (token := self.peek()):
@@ -48,7 +48,9 @@ class Tokens:
         return token
 
     def accept(self, token: str) -> bool:
-        return self.peek() == token and bool(self.take())
+        is_next = self._tokens[self._position][0] == token
+        self._position += is_next
+        return is_next
 
     def expect(self, token: str) -> None:
         if not self.accept(token):
