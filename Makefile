@@ -5,7 +5,7 @@ PYTEST := $(BIN)/python -m pytest -q
 CONDA ?= $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool))))
 POCL ?= build/pocl
 
-.PHONY: lab test lint test-driver test-gpu test-browser test-native test-all bench
+.PHONY: lab test lint test-driver test-gpu test-browser test-native test-old-llvm test-all bench
 
 lab: $(VENV)/.lab
 	$(BIN)/nbcuda lab
@@ -35,7 +35,12 @@ test-native: $(VENV)/.dev
 	$(BIN)/python -m tests.native.sanitizers -q -n auto --maxprocesses 8 --dist loadfile \
 		tests/engine tests/cuda tests/programs tests/tools
 
-test-all: test test-driver test-browser test-native
+# Colab has the oldest llvmlite that nbcuda accepts.
+test-old-llvm: $(VENV)/.dev build/llvmlite-0.44.0
+	PYTHONPATH=build/llvmlite-0.44.0 $(PYTEST) -n 2 --dist loadfile \
+		tests/tools/test_screening.py tests/tools/test_advice.py
+
+test-all: test test-driver test-browser test-native test-old-llvm
 	$(PYTEST) -m slow --stand-in
 	$(PYTEST) -m 'slow or install'
 
@@ -62,6 +67,9 @@ $(VENV)/.lab $(VENV)/.dev $(VENV)/.bench: $(VENV)/.%: pyproject.toml | $(BIN)/py
 
 build/f264f84:
 	mkdir -p $@ && git archive f264f84 nbcuda | tar -x -C $@
+
+build/llvmlite-%: | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --target $@ llvmlite==$*
 
 build/installed: $(shell git ls-files nbcuda) | $(BIN)/python
 	rm -rf $@ && $(BIN)/python -m pip install --quiet --no-deps --target $@ .

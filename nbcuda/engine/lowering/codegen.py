@@ -11,7 +11,6 @@ _llvm_lock = threading.Lock()
 _MOST_OPTIMISED_LINES = 10_000
 # On code without loops, these few passes do as well as LLVM's whole -O1 in a quarter of its time.
 _FEW_PASSES = ("sroa", "simplify_cfg", "instruction_combine", "jump_threading", "simplify_cfg")
-_HAS_FEW_PASSES = hasattr(llvm.ModulePassManager, "add_sroa_pass")  # llvmlite 0.44 lacks SROA.
 
 
 def compile_ir(ir: str, target: Target, optimises_loops: bool = True) -> bytes:
@@ -29,8 +28,9 @@ def compile_ir(ir: str, target: Target, optimises_loops: bool = True) -> bytes:
         tuning = llvm.create_pipeline_tuning_options(speed_level=level)
         tuning.loop_unrolling = tuning.loop_vectorization = tuning.slp_vectorization = False
         builder = llvm.create_pass_builder(machine, tuning)
-        if level and _HAS_FEW_PASSES and not optimises_loops:
-            passes = llvm.create_new_module_pass_manager()
+        passes = llvm.create_new_module_pass_manager()
+        # In llvmlite 0.44, which Colab has, this manager lacks SROA.
+        if level and not optimises_loops and hasattr(passes, "add_sroa_pass"):
             for name in _FEW_PASSES:
                 getattr(passes, f"add_{name}_pass")()
         else:
