@@ -1,3 +1,4 @@
+import atexit
 import itertools
 import os
 from types import SimpleNamespace
@@ -30,3 +31,4 @@ def notebook():
         assert not run(start).error
         yield run
     InteractiveShell.clear_instance()
+    atexit.unregister(shell.atexit_operations)  # Each shell would collect all garbage at the exit.

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import nbcuda
-from tests.tools.ordering import NEEDED, compile_cases, findings, needed_lines
+from tests.support import kernel
+from tests.tools.ordering import NEEDED, findings, needed_lines
 
 HEAD = r"""#include <cuda_pipeline.h>
 #define PTX(text) asm volatile(text ::: "memory")
@@ -55,20 +56,32 @@ LIBRARY_CASES = [
 X, Y = np.arange(1024, dtype=np.int32), np.zeros(64, np.int32)
 
 
+def as_one_kernel(head, cases):
+    """Returns a launch whose argument chooses a case, and the line before each case's first part.
+
+    In a `-G` build, a kernel for each case would compile the header's dozens of functions again.
+    """
+    text, starts = f"{head}__global__ void k(int* x, int* y, int n, bool bug) {{ {LOCALS}\n", []
+    for n, (*_, body) in enumerate(cases):
+        text += f"if (n == {n}) {{\n"
+        starts.append(text.count("\n"))
+        text += "\n".join(body) + "\n}\n"
+    return kernel(text + "}")[1, 64], starts
+
+
 def check(compiled, n, case):
-    (module, starts), (line, other, words, _) = compiled, case
-    launch = module[f"case{n}"][1, 64]
-    (found,) = findings(launch, X, Y, True)
+    (launch, starts), (line, other, words, _) = compiled, case
+    (found,) = findings(launch, X, Y, n, True)
     assert (found.severity, found.code) == ("error", "missing-sync"), found
     assert found.line == starts[n] + line, found
     assert f"on line {starts[n] + other}," in found.message
     assert words in found.help, found
-    assert findings(launch, X, Y, False) == []
+    assert findings(launch, X, Y, n, False) == []
 
 
 @pytest.fixture(scope="module")
 def primitives():
-    return compile_cases(HEAD, "int* x, int* y", LOCALS, [case[-1] for case in CASES])
+    return as_one_kernel(HEAD, CASES)
 
 
 @pytest.mark.parametrize("n", range(len(CASES)))
@@ -78,7 +91,7 @@ def test_a_bug_and_its_twin(primitives, n):
 
 @pytest.fixture(scope="module")
 def libraries():
-    return compile_cases(LIBRARY_HEAD, "int* x, int* y", LOCALS, [c[-1] for c in LIBRARY_CASES])
+    return as_one_kernel(LIBRARY_HEAD, LIBRARY_CASES)
 
 
 @pytest.mark.slow
