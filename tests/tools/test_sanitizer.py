@@ -1,7 +1,5 @@
 """Bugs beside their mended twins. Each kernel is one line, so a finding's line names its kernel."""
 
-import re
-
 import numpy as np
 import pytest
 
@@ -337,14 +335,11 @@ def test_a_pool_that_nvtx_describes():
 
 
 CLASSICS = (ROOT / "tests/kernels/classics.cu").read_text()
-BARRIERS = [match.span() for match in re.finditer(r"__syncthreads\(\);", CLASSICS)]
+CLASSICS += "template __global__ void matmul<int, 8>(const int*, const int*, int*, int, int, int);"
+BARRIERS = [n for n, line in enumerate(CLASSICS.splitlines(), 1) if SYNC in line]
 
 
-def classic_reports(source):
-    module = nbcuda.compile(
-        source
-        + "template __global__ void matmul<int, 8>(const int*, const int*, int*, int, int, int);"
-    )
+def classic_reports(module):
     square, line = np.ones((20, 20), np.int32), np.ones(200, np.float32)
     data = np.arange(999).astype(np.uint8)
     yield (
@@ -360,12 +355,23 @@ def classic_reports(source):
 
 
 def test_the_classics_are_clean():
-    assert [report for report in classic_reports(CLASSICS) if report.diagnostics] == []
+    reports = classic_reports(nbcuda.compile(CLASSICS))
+    assert [report for report in reports if report.diagnostics] == []
 
 
-@pytest.mark.parametrize(("start", "end"), BARRIERS)
-def test_each_of_their_barriers_is_missed(start, end):
-    reports = classic_reports(CLASSICS[:start] + ";" + CLASSICS[end:])
+@pytest.fixture(scope="module")
+def skipping():
+    """The classics, with a variable that names the line of a barrier to skip."""
+    source = CLASSICS.replace(SYNC, f"{{ if (skip != __LINE__) {SYNC} }}")
+    module = nbcuda.compile(f"__constant__ int skip; {source}")
+    assert all(report.ok for report in classic_reports(module))
+    return module
+
+
+@pytest.mark.parametrize("line", BARRIERS)
+def test_each_of_their_barriers_is_missed(skipping, line):
+    skipping.set("skip", line)
+    reports = classic_reports(skipping)
     assert any(found.code == "race" for report in reports for found in report.diagnostics)
 
 
