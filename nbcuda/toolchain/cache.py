@@ -10,6 +10,7 @@ least recently used entries are deleted.
 
 import contextlib
 import fcntl
+import functools
 import hashlib
 import os
 import platform
@@ -29,6 +30,7 @@ MOST_BYTES = 1 << 30
 _RECENT_SECONDS = 600
 # The holder of a lock may have been suspended, so after this long a process builds for itself.
 _PATIENCE_SECONDS, _POLL_SECONDS = 120, 0.02
+_LONG_TEXT = 10_000
 _DIGEST_SIZE = hashlib.sha256().digest_size
 _ENTRIES = "[0-9a-f]" * 2 * _DIGEST_SIZE
 _ACTIVITIES = {
@@ -57,8 +59,18 @@ def entry(kind: str, *inputs: object) -> Path:
 
     The processor is part of each key, as a cluster's x86 and Arm machines may share a home folder.
     """
-    key = repr((platform.machine(), *inputs))
+    key = repr((platform.machine(), *map(_shortened, inputs)))
     return folder() / kind / hashlib.sha256(key.encode()).hexdigest()
+
+
+def _shortened(item: object) -> object:
+    return _digest_of_text(item) if isinstance(item, str) and len(item) > _LONG_TEXT else item
+
+
+@functools.lru_cache(8)
+def _digest_of_text(text: str) -> bytes:
+    """A module's PTX can have megabytes, and is in the key of each kernel at each run of a tool."""
+    return hashlib.sha256(text.encode(errors="surrogatepass")).digest()
 
 
 def read(path: Path) -> bytes | None:

@@ -84,7 +84,8 @@ class Sanitizer(Tool):
         reported = {(other.code, other.line) for other in found}
         symbol = image.kernels[subject.demangled_symbol].name
         lines = set(map(symbolizer.origin, code.sites(symbol).values()))
-        bugs = constant_bugs(image.job.source, symbolizer.tree, lines, subject.warnings)
+        tree = symbolizer.tree_at([line for _, line in filter(None, lines)])
+        bugs = constant_bugs(image.job.source, tree, lines, subject.warnings)
         found += [bug for bug in bugs if (bug.code, bug.line) not in reported]
         if first and Report(tuple(found)).ok:
             found = [*self._replay(first, subject, image, code), *found]

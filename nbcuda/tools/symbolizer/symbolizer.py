@@ -1,7 +1,8 @@
 """Finds the source line of an instruction and the array of an address, for one launch."""
 
 import re
-from collections.abc import Iterable, Sequence
+from bisect import bisect_left, bisect_right
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -177,10 +178,19 @@ class Symbolizer:
         notes = notes[: _MOST_NOTES - 1] + notes[_MOST_NOTES - 1 :][-1:]
         return Finding(**vars(found), notes=tuple(notes), grid=self.grid, block=self.block)
 
+    def tree_at(self, lines: Collection[int]) -> ast.TranslationUnit:
+        """Returns the tree, less the top-level items that span none of these lines."""
+        ordered = sorted(lines)
+
+        def has_one(span: Span) -> bool:
+            return bisect_left(ordered, span.line) < bisect_right(ordered, span.end_line)
+
+        return self.tree.replace(body=[n for n in self.tree.body if not n.span or has_one(n.span)])
+
     def _access(self, line: int, array: str | None, is_store: bool) -> Span | None:
         """Finds the subscript to underline in the tree, because the PTX gives only the line."""
         spans = set()
-        for node in ast.walk(self.tree):
+        for node in ast.walk(self.tree_at([line])):
             if isinstance(node, ast.Statement) and node.span and node.span.line == line:
                 spans |= _subscripts(node, array, is_store)
         return spans.pop() if len(spans) == 1 else None
