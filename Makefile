@@ -2,18 +2,23 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 PYTEST := $(BIN)/python -m pytest -q
+# This is pyproject.toml's choice of tests, which another -m replaces.
+USUAL := not browser and not install and not slow
 CONDA ?= $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool))))
 POCL ?= build/pocl
 ARM ?= build/arm
 ON_ARM := tests/arm/emulate $(ARM)
 
-.PHONY: lab test lint test-driver test-gpu test-browser test-native test-old-llvm test-torch test-marking test-arm test-all bench
+.PHONY: lab test lint test-end-to-end test-driver test-gpu test-browser test-native test-old-llvm test-torch test-marking test-arm test-all bench
 
 lab: $(VENV)/.lab
 	$(BIN)/nbcuda lab
 
 test: lint
-	$(PYTEST) -n auto --maxprocesses 8 --dist loadfile
+	$(PYTEST) -n auto --maxprocesses 8 --dist loadfile -m '$(USUAL) and not end_to_end'
+
+test-end-to-end: $(VENV)/.dev
+	$(PYTEST) -n auto --maxprocesses 8 --dist loadfile -m '$(USUAL) and end_to_end'
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
@@ -58,7 +63,7 @@ test-arm: $(VENV)/.dev $(ARM)/.prepared
 	HOST_PYTHON=$(abspath $(BIN))/python NBCUDA_NVCC=$(abspath $(ARM))/toolkit/bin/nvcc \
 		$(ON_ARM) python -m pytest -q -p tests.arm.host_llvm @tests/arm/selection
 
-test-all: test test-driver test-browser test-native test-old-llvm test-torch test-marking
+test-all: test test-end-to-end test-driver test-browser test-native test-old-llvm test-torch test-marking
 	$(PYTEST) -m slow --stand-in
 	$(PYTEST) -m 'slow or install'
 

@@ -36,6 +36,7 @@ def examples(page):
 
 
 # tests/cuda/python/test_pycuda.py runs the page on PyCUDA, in a process of its own.
+@pytest.mark.end_to_end
 @pytest.mark.parametrize(
     "page", [p for p in PAGES if examples(p) and p.name != "pycuda.md"], ids=lambda page: page.name
 )

@@ -45,6 +45,7 @@ def test_each_exercise_has_an_answer():
     assert ANSWERS.keys() == course.EXERCISES.keys() and len(ANSWERS) >= 30
 
 
+@pytest.mark.end_to_end
 @pytest.mark.parametrize(
     "name", [pytest.param(n, marks=[pytest.mark.slow] * (n in SLOW)) for n in course.EXERCISES]
 )

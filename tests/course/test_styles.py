@@ -32,6 +32,7 @@ def test_each_exercise_has_a_lazy_answer_and_another_honest_one():
     assert lazy == honest == course.EXERCISES.keys()
 
 
+@pytest.mark.end_to_end
 @pytest.mark.parametrize(("path", "name", "exercise", "words"), ANSWERS)
 def test_answer(path, name, exercise, words, monkeypatch):
     monkeypatch.setenv("ANSWER", name)

@@ -143,6 +143,7 @@ def test_a_chosen_gpu_and_a_stream_for_each_thread():
     assert result.stdout == "NVIDIA T4 (emulated on the CPU by nbcuda): 7.5 40 1590000 750"
 
 
+@pytest.mark.end_to_end
 def test_thrust():
     source = r"""#include <thrust/device_vector.h>
     #include <thrust/scan.h>

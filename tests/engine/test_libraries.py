@@ -6,6 +6,7 @@ from numpy.testing import assert_array_equal
 
 import nbcuda
 
+pytestmark = pytest.mark.end_to_end
 SOURCE = """
 #include <cooperative_groups.h>
 #include <cooperative_groups/memcpy_async.h>

@@ -7,6 +7,7 @@ from numpy.testing import assert_array_equal
 import nbcuda
 from tests.hopper.support import compile_hopper, run_clean
 
+pytestmark = pytest.mark.end_to_end
 SOURCE = r"""#include <cooperative_groups.h>
 #include <cuda/barrier>
 #include <cuda/ptx>

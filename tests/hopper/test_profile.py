@@ -51,6 +51,7 @@ def test_a_sample_takes_whole_clusters():
     assert sampled.breakdown["issue"] == pytest.approx(whole.breakdown["issue"], rel=1e-6)
 
 
+@pytest.mark.end_to_end
 def test_the_tuner_checks_what_a_kernel_stores_by_tma():
     source = test_libcudacxx.SOURCE.replace("s[t / 8][t % 8]++;", "if (t < 64) s[t / 8][t % 8]++;")
     tensor = nbcuda.TensorMap(nbcuda.to_device(test_libcudacxx.X.reshape(24, 8), "cpu"), (8, 8))

@@ -92,6 +92,7 @@ def tuning(scale, tmp_path_factory):
     return nbcuda.tune(scale, x, 0 * x, 64, size=64, expected={"y": x / 7}, **options), results
 
 
+@pytest.mark.end_to_end
 def test_two_exports_link_into_one_program_and_give_the_same_bits(tuning, tmp_path):
     (library := tmp_path / "my headers/lib").mkdir(parents=True)
     (library / "maths.h").write_text('#include "inner.h"\n#define wave(x) (sinf(x) + INNER)\n')

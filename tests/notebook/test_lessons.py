@@ -15,6 +15,7 @@ def needs_pycuda(path):
 
 
 # `make test-driver` installs PyCUDA, and runs the tests that are marked `stand_in`.
+@pytest.mark.end_to_end
 @pytest.mark.parametrize(
     "path",
     [pytest.param(path, marks=[pytest.mark.stand_in] * needs_pycuda(path)) for path in LESSONS],

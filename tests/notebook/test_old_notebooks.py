@@ -19,6 +19,7 @@ def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+@pytest.mark.end_to_end
 def test_nvcc_plugins_files_run_alone_together_and_through_the_shell(notebook):
     saved = notebook("%%cuda --name six.h\n#define SIX 6\n#define MORE")
     assert Path("src/six.h").read_text().startswith("#define SIX 6")

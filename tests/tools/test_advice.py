@@ -126,6 +126,7 @@ template <int T, bool wide> __global__ void tiled(PARAMETERS) {
 }"""
 
 
+@pytest.mark.end_to_end
 def test_the_advice_leads_from_the_naive_product_to_register_tiles():
     n, module = 4096, nbcuda.compile(PRODUCTS, device="cpu")
     arrays = np.zeros((3, n, n), np.float32)

@@ -10,6 +10,7 @@ from nbcuda.hardware import GPUS
 from tests.support import kernel
 
 
+@pytest.mark.end_to_end
 @pytest.mark.parametrize("family", ["sgemm", "reduction", "nsight"])
 def test_the_published_ladders(family):
     rows = [(row.gpu, row.seconds, row.estimate().seconds) for row in measurements(family)]

@@ -216,6 +216,7 @@ def test_tensor_cores():
     assert (metrics["global_load_sectors"], metrics["global_store_sectors"]) == (32, 32)
 
 
+@pytest.mark.end_to_end
 def test_a_library_counts_at_the_line_that_calls_it():
     profile = nbcuda.compile(test_libraries.SOURCE)["block_scan"][1, 128].profile(test_libraries.X)
     assert (

@@ -375,6 +375,7 @@ def test_each_of_their_barriers_is_missed(skipping, line):
     assert any(found.code == "race" for report in reports for found in report.diagnostics)
 
 
+@pytest.mark.end_to_end
 @pytest.mark.parametrize("name", ["block_scan", "radix_sort", "tiles", "big_tiles", "barrier"])
 def test_the_libraries_are_clean(libraries, name):
     report = libraries[name][1, 128].sanitize(test_libraries.X)

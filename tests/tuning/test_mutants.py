@@ -15,7 +15,7 @@ from nbcuda.notebook.explorer.exploration import AUTO, BLOCK, GRID, Exploration
 from nbcuda.tuning.problems.problem import Problem
 from nbcuda.tuning.problems.space import Rules
 
-pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+pytestmark = [pytest.mark.end_to_end, pytest.mark.filterwarnings("ignore::UserWarning")]
 N, ROOM = 960, 1200  # The arrays are longer than the problem, so a missing guard does not fault.
 SEED = 0
 BLOCKS = [32, 64, 256]

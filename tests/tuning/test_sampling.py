@@ -171,6 +171,7 @@ def test_right_launches_pass_and_wrong_ones_fail(name, start, answer, options, w
     assert {trial.checked_on for trial in tuning.trials} == {"sampled blocks"}
 
 
+@pytest.mark.end_to_end
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize(
     "name",

@@ -19,6 +19,7 @@ from nbcuda.devices import get_device
 from nbcuda.toolchain import CudaVersion, find_nvcc, libraries
 from tests.cuda.libraries.test_curand import XORWOW, Reference, seeded
 
+pytestmark = pytest.mark.end_to_end
 # The macros have names that a header must not use for its own parameters or macros.
 BOTH = """#define D 2
 #define H 3

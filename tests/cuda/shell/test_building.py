@@ -12,6 +12,7 @@ from nbcuda.cuda.fatbin import ptx_in
 from nbcuda.cuda.shell.environment import environment
 from nbcuda.toolchain import find_nvcc
 
+pytestmark = pytest.mark.end_to_end
 SQUARE = "__device__ int square(int x) { return x * x; }\n"
 SUM = """extern __device__ int square(int);
 __global__ void add_squares(int* total) {
