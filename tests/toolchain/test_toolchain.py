@@ -9,7 +9,7 @@ from packaging.requirements import Requirement
 
 import nbcuda
 from nbcuda import CompileError, ToolchainError
-from nbcuda.toolchain import Arch, CudaVersion, Flags, find_nvcc
+from nbcuda.toolchain import Arch, CudaVersion, Flags, cache, find_nvcc
 from tests.support import ROOT, kernel, run_python
 
 SOURCE = "__global__ void k(int* x) { *x = N; }"
@@ -178,3 +178,9 @@ def test_a_broken_nvcc_is_passed_over_and_a_missing_one_has_a_way_out(tmp_path, 
         candidates.pop()
         with pytest.raises(ToolchainError, match=words):
             find_nvcc()
+
+
+def test_long_texts_have_one_entry_only_if_they_are_equal():
+    texts = ["x" * 100_000 + end for end in ("a", "a", "b", "\udc80")]
+    first, again, *others = (cache.entry("kernels", text) for text in texts)
+    assert first == again and len({first, *others}) == 3

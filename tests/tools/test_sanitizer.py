@@ -392,3 +392,15 @@ def test_flags_for_the_optimiser_hide_no_bug(flags):
     source = "__global__ void k(int* x) { int a[2]; a[*x] = 1; x[0] = a[0] + a[1] * *x; }"
     report = kernel(source, flags=flags)[1, 1].sanitize(np.zeros(1, np.int32))
     assert [found.code for found in report.diagnostics] == ["uninitialized"]
+
+
+def test_a_constant_overrun_is_found_in_a_callee_and_not_in_another_kernel():
+    source = """__global__ void other(int* x) { int b[2] = {}; b[2] = 1; *x = b[0]; }
+    namespace ns {
+    __device__ int first(int v) {
+      int a[2] = {v, v}; a[2] = 1; return a[0];
+    }
+    }
+    __global__ void k(int* x) { *x = ns::first(*x); }"""
+    report = nbcuda.compile(source)["k"][1, 1].sanitize(np.zeros(1, np.int32))
+    assert [(found.code, found.line) for found in report.diagnostics] == [("out-of-bounds", 4)]
