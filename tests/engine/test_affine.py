@@ -46,6 +46,7 @@ def expression(rng, depth):
     return f"(({wide})({text}))", lambda *t: wrap(function(*t), wide)
 
 
+@pytest.mark.end_to_end
 def test_random_indices():
     rng = random.Random(1)
     cases = [expression(rng, rng.randint(1, 4)) for _ in range(COUNT)]

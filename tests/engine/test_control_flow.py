@@ -113,6 +113,7 @@ def module():
     return nbcuda.compile(FUNCTIONS + "\n".join(kernels))
 
 
+@pytest.mark.end_to_end
 @pytest.mark.parametrize("number", range(PROGRAMS))
 def test_random_program(module, on_the_host, number):
     for u in range(12):

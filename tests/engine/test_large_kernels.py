@@ -7,6 +7,8 @@ from numpy.testing import assert_array_equal
 import nbcuda
 from tests.support import kernel
 
+pytestmark = pytest.mark.end_to_end
+
 
 @pytest.mark.parametrize("count", [90, 400])
 @pytest.mark.parametrize("block", [(64, 1), (8, 8)])

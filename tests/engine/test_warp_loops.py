@@ -90,6 +90,7 @@ def steps(rng, depth):
     return text, model
 
 
+@pytest.mark.end_to_end
 @pytest.mark.parametrize("seed", range(3))
 def test_random_kernels(seed):
     rng = random.Random(seed)

@@ -76,6 +76,7 @@ def random_plan(random, blocks, threads):
     return operations, places, random.random(4) < 0.7
 
 
+@pytest.mark.end_to_end
 def test_random_patterns_of_access(is_cleared):
     random, launch = np.random.default_rng(18), kernel(OBEDIENT)
     cleared = []

@@ -20,6 +20,7 @@ from nbcuda.tuning.verdicts.runner import Runner
 from tests.tuning import test_mutants
 from tests.tuning.kernels import errors
 
+pytestmark = pytest.mark.end_to_end
 N, K = 192, 24
 SOURCE = """
 #include <mma.h>
@@ -171,7 +172,6 @@ def test_right_launches_pass_and_wrong_ones_fail(name, start, answer, options, w
     assert {trial.checked_on for trial in tuning.trials} == {"sampled blocks"}
 
 
-@pytest.mark.end_to_end
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize(
     "name",

@@ -25,6 +25,7 @@ from tests.cuda.libraries.operands import (
     packed,
 )  # fmt: skip
 
+pytestmark = pytest.mark.end_to_end
 SEEDS = 30
 NOT_INITIALIZED, INVALID_VALUE, MAPPING_ERROR, EXECUTION_FAILED, NOT_SUPPORTED = 1, 7, 11, 13, 15
 HALF, BF16, FLOAT, DOUBLE = np.float16, ml_dtypes.bfloat16, np.float32, np.float64

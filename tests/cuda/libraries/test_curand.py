@@ -10,6 +10,7 @@ import nbcuda
 from nbcuda.toolchain import find_nvcc, libraries
 from tests.cuda.libraries.calling import Host, Value
 
+pytestmark = pytest.mark.end_to_end
 XORWOW, MRG32K3A, MTGP32, MT19937, PHILOX, SOBOL32, SCRAMBLED_SOBOL64 = (
     101,
     121,

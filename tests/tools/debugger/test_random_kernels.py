@@ -164,6 +164,7 @@ def check(seed):
     assert compared > 1000
 
 
+@pytest.mark.end_to_end
 @pytest.mark.parametrize("seed", range(3))
 def test_every_value_is_what_an_inserted_store_gives(seed):
     check(seed)
