@@ -231,6 +231,20 @@ def test_lazy_streams_run_only_the_work_that_is_waited_for(run, tmp_path):
     assert run("no wait", NBCUDA_SERVER="lazy", PYTHONPATH=paths).stdout == "1 111 221 "
 
 
+def test_a_preloaded_driver_is_kept_out_of_its_own_server(run, tmp_path):
+    (tmp_path / "telling.py").write_text(
+        "import os, runpy, sys\n"
+        "print('preloaded:', os.environ['LD_PRELOAD'], file=sys.stderr)\n"
+        "runpy.run_module('nbcuda.cuda.server', run_name='__main__')"
+    )
+    paths = os.pathsep.join(filter(None, [str(tmp_path), os.environ.get("PYTHONPATH")]))
+    preload = f"{os.environ.get('LD_PRELOAD', '')} {driver.library(find_nvcc())} libm.so.6"
+    result = run("launch", NBCUDA_SERVER="telling", PYTHONPATH=paths, LD_PRELOAD=preload)
+    assert result.stdout == run("launch").stdout
+    (seen,) = re.findall("preloaded: (.*)", result.stderr)
+    assert "libm.so.6" in seen and str(driver.library(find_nvcc())) not in seen
+
+
 def test_an_unknown_gpu_is_named(run):
     result = run("launch", NBCUDA_GPU="Voodoo")
     assert (result.stdout, result.returncode) == ("", 1)

@@ -46,6 +46,17 @@ __attribute__((constructor)) void begin_process() {
   pthread_atfork(nullptr, nullptr, [] { is_forked = known_setup; });
 }
 
+// Returns LD_PRELOAD's setting without the libraries that bring this driver with them. With those,
+// the server would start a server of its own, and so on without end.
+std::string preload_for_server() {
+  std::string setting = "LD_PRELOAD=", names = getenv("LD_PRELOAD") ?: "";
+  for (char *rest = names.data(), *name; (name = strtok_r(rest, ": ", &rest));) {
+    void* library = dlopen(name, RTLD_LAZY | RTLD_NOLOAD);
+    if (!library || !dlsym(library, "nbcuda_is_driver")) setting += name + std::string(":");
+  }
+  return setting;
+}
+
 }  // namespace
 
 int start_server() {
@@ -58,10 +69,18 @@ int start_server() {
   [[maybe_unused]] ssize_t size = readlink("/proc/self/exe", program, sizeof program - 1);
   const char* words[] = {"sh", "-c",          "\"$@\" &", "sh",    PYTHON,
                          "-c", SERVER_SCRIPT, module,     program, nullptr};
+  std::string preload = preload_for_server();
+  std::vector<char*> settings;
+  for (char** setting = environ; *setting; setting++) {
+    bool is_preload = std::string_view(*setting).rfind("LD_PRELOAD=", 0) == 0;
+    settings.push_back(is_preload ? preload.data() : *setting);
+  }
+  settings.push_back(nullptr);
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
   posix_spawn_file_actions_adddup2(&actions, ends[1], SERVER_DESCRIPTOR);
-  if (pid_t shell; !posix_spawn(&shell, "/bin/sh", &actions, nullptr, (char**)words, environ))
+  if (pid_t shell;
+      !posix_spawn(&shell, "/bin/sh", &actions, nullptr, (char**)words, settings.data()))
     while (waitpid(shell, nullptr, 0) < 0 && errno == EINTR) {
     }
   posix_spawn_file_actions_destroy(&actions);
