@@ -10,7 +10,7 @@ from numpy.testing import assert_array_equal
 import nbcuda
 from tests.support import kernel
 
-BLOCKS = [(100, 1), (16, 3), (32, 2), (8, 5), (24, 4), (48, 2), (7, 5), (128, 1)]
+BLOCKS = [(100, 1), (16, 3), (32, 2), (8, 5), (16, 4), (8, 8), (24, 4), (48, 2), (7, 5), (128, 1)]
 COUNT = 120
 
 
@@ -21,11 +21,19 @@ def wrap(value, type):
 
 
 def expression(rng, depth):
-    """As unsigned C, and as a function of the thread's x and y and the argument."""
+    """As unsigned C, and as a function of the thread's x and y, the argument and the width."""
     if depth == 0:
+        n = rng.choice([4, 8, 16, 32])
         return rng.choice(
-            [("threadIdx.x", lambda x, y, u: x)] * 3
-            + [("threadIdx.y", lambda x, y, u: y), ("u", lambda x, y, u: u)]
+            [("threadIdx.x", lambda x, y, u, w: x)] * 3
+            + [("threadIdx.y", lambda x, y, u, w: y), ("u", lambda x, y, u, w: u)]
+            + [("(u * blockDim.x + threadIdx.x)", lambda x, y, u, w: (u * w + x) % 2**32)]
+            + [
+                (
+                    f"((u + threadIdx.y) * {n} + threadIdx.x)",
+                    lambda x, y, u, w: ((u + y) * n + x) % 2**32,
+                )
+            ]
         )
     (a, f), (b, g) = expression(rng, depth - 1), expression(rng, rng.randrange(depth))
     a = f"(unsigned long){a}"
@@ -58,14 +66,14 @@ def test_random_indices():
         for u in (5, 2**31 - 9, 2**32 - 20):
             indices[1, (width, height)](out := np.zeros((COUNT, 128), np.uint64), u)
             for (text, f), row in zip(cases, out.tolist(), strict=True):
-                expected = [f(x, y, u) for y in range(height) for x in range(width)]
+                expected = [f(x, y, u, width) for y in range(height) for x in range(width)]
                 assert row[: len(expected)] == expected, (text, width, u)
 
 
 @pytest.mark.parametrize("type", ["int", "unsigned"])
 def test_comparisons_of_indices(type):
-    sides = {"x": "x", "u": "u + x", "y": "u + y", "v": "v"}
-    pairs = ["uv", "vu", "xv", "yv", "uy", "xy"]
+    sides = {"x": "x", "u": "u + x", "y": "u + y", "v": "v", "i": "u * blockDim.x + x"}
+    pairs = ["uv", "vu", "xv", "yv", "uy", "xy", "iv"]
     tests = [(a, sign, b) for a, b in pairs for sign in ("<", "<=", ">", ">=", "==", "!=")]
     body = "".join(
         f"if (({type})({sides[a]}) {sign} ({type})({sides[b]})) out[{n} * 128] = 1;"
@@ -75,11 +83,11 @@ def test_comparisons_of_indices(type):
       unsigned x = threadIdx.x, y = threadIdx.y; out += y * blockDim.x + x; {body} }}""")
     edges = [0, 5, 15, 31, 32, 37, 2**31 - 9, 2**31, 2**32 - 20, 2**32 - 1]
     for (width, height), u, v in itertools.product(
-        [(100, 1), (16, 3), (64, 2), (8, 8)], edges, edges
+        [(100, 1), (16, 3), (64, 2), (8, 8), (48, 2)], edges, edges
     ):
         compare[1, (width, height)](out := np.zeros((len(tests), 128), np.int8), u, v)
         y, x = np.divmod(np.arange(width * height), width)
-        values = {"x": x, "u": u + x, "y": u + y, "v": v + 0 * x}
+        values = {"x": x, "u": u + x, "y": u + y, "v": v + 0 * x, "i": u * width + x}
         values = {name: wrap(value, type) for name, value in values.items()}
         expected = [eval(f"{a} {sign} {b}", {}, values) for a, sign, b in tests]
         assert_array_equal(out[:, : x.size], expected, f"{width}, {u}, {v}")
@@ -101,7 +109,7 @@ def test_strides(type):
         (4,) * (type == "int4"),
     )
     data = np.random.default_rng(0).integers(1, 100, (2500, *shape)).astype(dtype)
-    for width, height in BLOCKS[:4]:
+    for width, height in BLOCKS[:5]:
         for keep in (5, 2):
             out, expected = np.zeros((2, 9000 * len(steps), *shape), dtype)
             copy[1, (width, height)](data, out, keep)
@@ -118,3 +126,18 @@ def test_an_index_that_wraps_in_mid_row_is_out_of_bounds(type, start):
     }}"""
     with pytest.raises(nbcuda.KernelFault, match=r"thread \(5, 0, 0\)"):
         kernel(source)[1, 32](np.zeros(64, np.int32), start, start)
+
+
+@pytest.mark.parametrize("index", ["t * 4 + by * 2", "t * 4 + (by << 1) + (by & 4)"])
+def test_an_address_that_is_only_partly_known_to_be_aligned_is_tested(index):
+    k = kernel(f"""__global__ void k(int* out, int by) {{
+      __shared__ int s[64];
+      int t = threadIdx.x;
+      s[t] = s[t + 32] = t, __syncthreads();
+      out[t] = *(int*)((char*)s + {index});
+    }}""")
+    k[1, 32](out := np.zeros(32, np.int32), 2)
+    assert_array_equal(out, np.roll(np.arange(32), -1))
+    with pytest.raises(nbcuda.KernelFault) as caught:
+        k[1, 32](out, 1)
+    assert caught.value.diagnostics[0].code == "misaligned"

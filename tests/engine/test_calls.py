@@ -66,3 +66,16 @@ def test_the_space_of_a_generic_address(device):
     __device__ __noinline__ int space(const int* p) { return __isGlobal(p) + 2 * __isShared(p) + 4 * __isConstant(p) + 8 * __isLocal(p); }"""
     body = "__shared__ int s; int own = t; const int* all[] = {g, &s, c + 1, &own}; r = space(all[t % 4]);"
     assert run(body, device, prelude=prelude)[0].tolist() == (1 << T % 4).tolist()
+
+
+def test_an_argument_that_another_warp_has_freed():
+    module = nbcuda.compile("""__global__ void make(int** out) { *out = (int*)malloc(256); }
+    __global__ void use(unsigned long address) {
+      int* p = (int*)address;
+      if (threadIdx.x == 0) free(p);
+      if (threadIdx.x >= 32) *p = 1;
+    }""")
+    module["make"][1, 1](address := np.zeros(1, np.uint64))
+    with pytest.raises(nbcuda.KernelFault) as caught:
+        module["use"][1, 64](int(address[0]))
+    assert caught.value.diagnostics[0].code == "use-after-free"

@@ -96,11 +96,31 @@ def test_directed_rounding(instructions, case):
     assert checked > 500
 
 
+@pytest.mark.parametrize("c", [12582913, -12582913, 1, -1, 2.0**-120])
+def test_an_fma_that_stays_near_its_addend_is_rounded_down(instructions, c):
+    """Some products are exact, some are zero, and some are too small to be floats."""
+    rng = np.random.default_rng(0)
+    a = rng.choice([0, 2.0**-149, 2.0**-100, 0.125, 1 / 7, 1e-5], 900) * rng.choice([1, -1], 900)
+    b = c * rng.choice([1, 2.0**-24, 2.0**-60, *rng.random(9)], 900)
+    columns = [*np.float32([a, b, np.full(900, c)])]
+    results = instructions.run(("fma.rm.f32", "f32", ("f32",) * 3), columns)
+    assert_array_equal(*results)
+    for *inputs, result in zip(*columns, results[0], strict=True):
+        a, b, c = (Fraction(float(x)) for x in inputs)
+        assert float(result) <= a * b + c < float(np.nextafter(result, np.float32(np.inf))), inputs
+
+
 def test_power_of_two_is_within_two_ulp(instructions):
     x = np.concatenate([*operands(F1), np.linspace(-155, 130, 5001, dtype=np.float32)])
     expected = np.exp2(x.astype(float)).astype(np.float32)
     for result in instructions.run(EX2, [x]):
         assert_allclose(result, expected, rtol=2**-22, atol=2**-148)
+
+
+def test_a_power_of_two_does_not_depend_on_the_other_lanes(instructions):
+    x = np.linspace(-124, 124, 999, dtype=np.float32)
+    x[::16] = np.nan
+    assert_array_equal(*instructions.run(EX2, [x]))
 
 
 # Each case has an expression of x, NumPy's equivalent, and the range of x.

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
+import nbcuda
 from tests.support import kernel
 
 T = np.arange(64)
@@ -121,3 +122,27 @@ IDS = np.arange(N)
 def test_atomics(device, body, expected):
     _, scratch = run("int i = blockIdx.x * 100 + t; " + body, device, threads=100, blocks=200)
     assert_array_equal(scratch[: len(expected)], expected)
+
+
+@pytest.mark.parametrize("threads", [100, 128])
+def test_atomics_in_shared_memory(device, threads):
+    body = """__shared__ int s[8];
+    if (t < 8) s[t] = 0;
+    __syncthreads();
+    atomicAdd(s + t * t % 5, 3), atomicAdd(s + 5 + t % 2, t);
+    if (t % 3) atomicAdd(s + t % 5, 2);
+    r = atomicAdd(s + 7 + t / 1000, 1);
+    __syncthreads();
+    if (t < 8) g[t] = s[t];"""
+    tickets, sums = run(body, device, threads=threads)
+    t, expected = np.arange(threads), np.zeros(8, int)
+    for index, addend in (t * t % 5, 3), (5 + t % 2, t), (t[t % 3 > 0] % 5, 2), (7 + 0 * t, 1):
+        np.add.at(expected, index, addend)
+    assert_array_equal(sums, expected)
+    assert_array_equal(np.sort(tickets), t)
+
+
+def test_an_atomic_past_a_shared_array_faults():
+    body = "__shared__ int s[40]; atomicAdd(s + t, 1); __syncthreads(); r = s[t % 40];"
+    with pytest.raises(nbcuda.KernelFault, match=r"thread \(40, 0, 0\)"):
+        run(body, "cpu")

@@ -63,6 +63,10 @@ class MemoryOperand:
         """The kind of a lane's parts, and how many there are."""
         return f"i{8 * min(self.size, 4)}", max(1, self.size // 4)
 
+    def is_known_aligned(self, warp: WarpState, offset: int) -> bool:
+        """Whether the base plus an offset is sure to be a multiple of the size."""
+        return (1 << warp.trailing_zeros(self.base) | offset) % self.size == 0
+
     def affine_base(self, warp: WarpState) -> AffineValue | None:
         is_address = isinstance(self.base, Register) and self.base.bits >= 32
         return warp.affine_value(self.base) if is_address else None
@@ -104,9 +108,8 @@ def call_helper_rarely(
     convention would make the call shorter still, but it loses the upper halves of AVX registers.
     """
     ir, first = warp.ir, base.starts[0]
-    scalars = [first] if base.stride.needs_one_start else base.scalars
     offset, described = ir.constant(access.offset, "i64"), _describe(warp, access, first.bits)
-    given = [warp.pointer, offset, warp.mask, described, warp.scratch, *scalars]
+    given = [warp.pointer, offset, warp.mask, described, warp.scratch, *base.scalars]
 
     def expand_and_call(pointer: Value, *rest: Value) -> None:
         addresses = pointer.builder.buffer(8 * WARP_SIZE)

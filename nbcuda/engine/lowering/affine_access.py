@@ -20,7 +20,8 @@ from nbcuda.hardware import WARP_SIZE
 _WIDEST_STEP = 1 << 26
 DENSE_STEP = 16  # Up to this stride, a load reads the gaps too and picks its elements out.
 # A block that is one long row covers more of it, so the next block's part is further along.
-_PREFETCH_DISTANCE, _PREFETCH_DISTANCE_IF_WIDE = 64, 2048
+_PREFETCH_DISTANCE, _PREFETCH_DISTANCE_IF_WIDE = 128, 2048
+_LINE = 64  # Accesses that share a test prefetch once for each line of the cache.
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,7 @@ class AffineAccess:
     can_store: Value
     starts: list[Value]  # These are the host addresses of the rows, at offset 0.
     first: Value  # This is lane 0's base address on the device.
+    low: int  # This is the least offset of the accesses that share the test.
 
     @property
     def row(self) -> int:
@@ -67,16 +69,23 @@ class AffineAccess:
         if is_shared and is_dense and not warp.is_converged:
             # Shared memory has a margin at each end, into which inactive lanes may reach.
             (fits,) = warp.ir.either(fits, lambda: [fits], active_inside)
-        ored = functools.reduce(operator.or_, (start + low for start in base.run_starts))
-        fits &= base.stride_holds() & (ored & access.size - 1).equals(0)
+        fits &= base.stride_holds()
+        if not access.is_known_aligned(warp, low):
+            ored = functools.reduce(operator.or_, (start + low for start in base.run_starts))
+            fits &= (ored & access.size - 1).equals(0)
         starts = [host + offset.resize(64, is_shared) - low for offset in offsets]
-        if base.stride.spans_warp:
+        if base.stride.repeats:
+            starts *= len(base.starts)
+        elif base.stride.spans_warp:
             starts += [starts[0] + lane * step for lane in range(base.row, WARP_SIZE, base.row)]
-        return cls(warp, step, fits, fits, starts, first)
+        return cls(warp, step, fits, fits, starts, first, low)
 
     def load(self, access: MemoryOperand) -> list[Value]:
         ir, (kind, count) = self.warp.ir, access.shape
-        load = functools.partial(ir.load, offset=access.offset, volatile=access.is_ordered)
+        # Rows that repeat have one start, and so are loaded once.
+        load = functools.cache(
+            functools.partial(ir.load, offset=access.offset, volatile=access.is_ordered)
+        )
         if self.step == 0:
             rows = [load(start, kind=kind, lanes=count) for start in self.starts]
             return [
@@ -104,6 +113,9 @@ class AffineAccess:
 
         def whole_warp() -> None:
             for row, start in rows:
+                # Stores reach the cache in order, so each would wait for the last one's line.
+                if access.space is Space.GLOBAL and not warp.unit.form.is_warp_wide:
+                    ir.prefetch(start, access.offset)
                 ir.store(row, start, access.offset, volatile=access.is_ordered)
             self._prefetch(access)
 
@@ -122,10 +134,10 @@ class AffineAccess:
 
     def _prefetch(self, access: MemoryOperand) -> None:
         """Prefetches the memory further along each row, which the next block is likely to use."""
-        if access.space is Space.GLOBAL:
+        if access.space is Space.GLOBAL and (access.offset - self.low) % _LINE == 0:
             is_wide = self.warp.unit.form.is_warp_wide
             distance = _PREFETCH_DISTANCE_IF_WIDE if is_wide else _PREFETCH_DISTANCE
-            for start in self.starts:
+            for start in dict.fromkeys(self.starts):
                 self.warp.ir.prefetch(start, access.offset + distance)
 
     def _in_core(self, name: str, access: MemoryOperand) -> None:

@@ -18,11 +18,14 @@ class AffineValue:
     @classmethod
     def of(cls, stride: Stride, scalars: list[Value], row: int) -> "AffineValue":
         """Undoes `scalars`. If the stride needs only one start, the others are derived."""
-        if stride.needs_one_start:
-            others = (scalars[0] + lane * stride.step for lane in range(row, WARP_SIZE, row))
-            return cls(stride, [scalars[0], *others], [])
         count = WARP_SIZE // row
-        starts, *terms = (scalars[at : at + count] for at in range(0, len(scalars), count))
+        if stride.repeats:
+            starts, *terms = ([scalar] * count for scalar in scalars)
+        elif stride.needs_one_start:
+            others = (scalars[0] + lane * stride.step for lane in range(row, WARP_SIZE, row))
+            starts, terms = [scalars[0], *others], []
+        else:
+            starts, *terms = (scalars[at : at + count] for at in range(0, len(scalars), count))
         return cls(stride, starts, terms)
 
     @property
@@ -31,16 +34,18 @@ class AffineValue:
 
     @property
     def run(self) -> int:
-        """The stride holds along runs of this many lanes, which are rows or the whole warp."""
-        return WARP_SIZE if self.stride.spans_warp else self.row
+        return self.stride.run(self.row)
 
     @property
     def run_starts(self) -> list[Value]:
-        return self.starts[: WARP_SIZE // self.run]
+        """The first value of each run. A run that repeats the first is left out."""
+        return self.starts[: 1 if self.stride.repeats else WARP_SIZE // self.run]
 
     @property
     def scalars(self) -> list[Value]:
-        return [scalar for starts in (self.starts, *self.term_starts) for scalar in starts]
+        """The values that must be kept, from which the rest follow."""
+        count = 1 if self.stride.needs_one_start else len(self.starts)
+        return [scalar for starts in (self.starts, *self.term_starts) for scalar in starts[:count]]
 
     @property
     def widenings(self) -> list[tuple[Widening, list[Value]]]:
@@ -62,7 +67,7 @@ class AffineValue:
             span, least = widening.step * (self.run - 1), -widening.is_signed << 31
             relation = ("s" if widening.is_signed else "u") + ("le" if span > 0 else "ge")
             bound = (least + (1 << 32) - 1 if span > 0 else least) - span
-            for start in starts[: WARP_SIZE // self.run]:
+            for start in starts[: len(self.run_starts)]:
                 even &= start.compare(relation, bound) if abs(span) < 1 << 32 else 0
         return even
 

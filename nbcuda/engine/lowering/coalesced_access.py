@@ -39,18 +39,22 @@ class CoalescedAccess:
     array: Value | None = None
     offsets: Value | None = None
 
-    def move_apart(self, name: str, access: MemoryOperand, check: Callable[[], None]) -> None:
-        """Has the core move each lane's element, with a `check` unless all are in bounds."""
+    def by_bounds(
+        self, access: MemoryOperand, unchecked: Callable[..., object], checked: Callable[[], None]
+    ) -> None:
+        """Emits one call for when all lanes are in one array, and another that checks each.
+
+        `unchecked` gets the array's memory, a pointer to the lanes' offsets in it, and the mask.
+        """
         warp, array, offsets = self.warp, self.array, self.offsets
         if not (self.is_in_one_array and array and offsets):
-            return check()
+            return checked()
 
-        def unchecked() -> None:
+        def in_one_array() -> None:
             warp.ir.store(warp.active.select(offsets, 0), warp.addresses)
-            arguments = [array + access.offset, warp.addresses, warp.mask, warp.scratch]
-            warp.ir.call(f"nbcuda_{name}_unchecked_{access.size}", arguments)
+            unchecked(array + access.offset, warp.addresses, warp.mask)
 
-        warp.ir.either(self.is_in_one_array, unchecked, check)
+        warp.ir.either(self.is_in_one_array, in_one_array, checked)
 
     def load(self, access: MemoryOperand) -> list[Value]:
         (kind, count), target = access.shape, self.warp.unit.target
@@ -109,7 +113,9 @@ def check_coalescing(
     origin = begin.resize(base.bits) - low
     # Below 2 GiB, the low 32 bits of two addresses give their distance.
     room = length.intrinsic("usub.sat", high - low - 1).intrinsic("umin", 1 << 31)
-    fits = (base - origin < room.resize(base.bits)) & (base.resize(32) + low & size - 1).equals(0)
+    fits = base - origin < room.resize(base.bits)
+    if not access.is_known_aligned(warp, low):
+        fits &= (base.resize(32) + low & size - 1).equals(0)
     starts = [host + (leader - origin).resize(64) - low for leader in leaders]
     if not base.lanes:
         return CoalescedAccess(warp, fits, fits, starts, starts, [])

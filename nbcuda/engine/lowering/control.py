@@ -5,16 +5,14 @@ that has any. For `if (threadIdx.x < 8) a; else b; c;` the branch leaves 0x00000
 0xFFFFFF00 at `b`. Each of those runs in turn and adds its lanes to `c`, which then runs once.
 """
 
-from itertools import takewhile
-
 from nbcuda.engine.lowering.ir import Builder, Value
 from nbcuda.engine.lowering.outlining import Outliner, is_long
 from nbcuda.engine.lowering.probes import Probes
 from nbcuda.engine.lowering.state import Unit, Unsupported, WarpState
 from nbcuda.engine.lowering.table import rule_for
 from nbcuda.engine.lowering.warp_loops import WarpLoops
-from nbcuda.engine.passes import affine, convergence, provenance, uniformity
-from nbcuda.engine.passes.control_flow import BasicBlock, basic_blocks
+from nbcuda.engine.passes import affine, convergence, known_bits, pinning, provenance, uniformity
+from nbcuda.engine.passes.control_flow import BasicBlock, basic_blocks, in_loops
 from nbcuda.engine.passes.spin_loops import spin_of
 from nbcuda.engine.ptx import Effect, Function, Instruction
 from nbcuda.engine.runtime import abi
@@ -23,11 +21,6 @@ from nbcuda.engine.runtime import abi
 # warp's 32 lanes get through a compare-and-swap loop sooner, and so stay together.
 _PATIENCE = 48
 _MAY_LOSE_LANES = Effect.CALLS | Effect.ENDS_THREAD
-
-
-def _is_barrier(i: Instruction) -> bool:
-    """Whether an instruction is a block's barrier or `__syncwarp()`, which has no result."""
-    return i.has(Effect.BARRIER) or (i.has(Effect.WARP_SYNC) and not i.writes)
 
 
 class FunctionLowering:
@@ -41,11 +34,16 @@ class FunctionLowering:
         self.blocks = basic_blocks(function, ends_at_barriers=may_loop)
         self.facts = uniformity.analyse(self.blocks, self.varies)
         instructions = [item for block in self.blocks for item in block.instructions]
-        strides = affine.strides(instructions, self.facts, unit.form)
+        zeros = known_bits.trailing_zeros(instructions, unit.form)
+        strides = affine.strides(instructions, self.facts, unit.form, zeros)
         self.warp = WarpState(unit, function, ir, self.facts.varying, strides)
-        self.warp.origins = provenance.origins(instructions)
+        self.warp.origins, self.warp.trailing_zeros = provenance.origins(instructions), zeros
         self.loops = WarpLoops.plan_for(self.warp, self.blocks, self.facts) if may_loop else None
+        if may_loop:
+            self.warp.hoist(uniformity.written_once(instructions) - self.facts.unset)
+            self.warp.unread = uniformity.unread(self.blocks)
         self.outlined = outliner.blocks_to_outline(self.warp, self.blocks)
+        self.in_loops = in_loops(self.blocks)
         self.waiting = [ir.slot("i32") for _ in self.blocks]
         self.dispatchers: dict[tuple[tuple[int, ...], str], str] = {}
         self.spins = {
@@ -84,7 +82,7 @@ class FunctionLowering:
             ir.branch(has_lanes, f"block{candidates[0]}", self.dispatcher(candidates[1:], last))
         ir.begin("return")
         if self.loops:
-            self.loops.select_warp()
+            self.loops.leave()
         ir.emit(f"ret {self.warp.pointer}" if self.function.is_kernel else "ret void")
         result = "i8*" if self.function.is_kernel else "internal void"
         return ir.definition(result, self.warp.unit.symbol(self.function), parameters)
@@ -113,21 +111,23 @@ class FunctionLowering:
         ir.store(ir.constant(0), self.waiting[block.index])
         warp.begin_block(block.instructions, mask, lambda: self.resume(block))
         ends_region = self.loops is not None and block in self.loops.plan.saved
-        for position, instruction in enumerate(block.instructions[: -1 if ends_region else None]):
-            if _is_barrier(instruction):
-                self.finish_work(block, position)
+        is_outlined, live_out = block in self.outlined, self.facts.live_out[block.index]
+        pins = {} if is_outlined else pinning.pins(block, live_out)
+        for instruction in block.instructions[: -1 if ends_region else None]:
+            if instruction in pins:
+                warp.pin(pins[instruction])
             try:
                 warp.site = ir.constant(instruction.site)
                 with self.around(instruction):
-                    self.lower_instruction(instruction, block in self.outlined)
+                    self.lower_instruction(instruction, is_outlined)
             except Unsupported as error:
                 error.instruction = instruction
                 raise
         if block.is_latch:
             self.go_round(block)
-        warp.end_block(self.facts.live_out[block.index], self.facts.blended[block.index])
+        warp.end_block(live_out, self.facts.blended[block.index])
         if self.loops:
-            self.loops.save_invariants(block.writes & self.facts.live_out[block.index])
+            self.loops.save_invariants(block.writes & live_out)
         if self.loops and ends_region:
             self.loops.cross(block)
             self.begin_region(block)
@@ -138,17 +138,10 @@ class FunctionLowering:
         assert self.loops
         for block in self.loops.region_after(barrier).blocks:
             self.ir.store(self.ir.constant(0), self.waiting[block.index])
-        if not (barrier and self.warp.is_converged):
+        if not barrier and self.warp.unit.form.has_full_warps:
+            self.warp.mask = self.ir.constant(-1)
+        elif not (barrier and self.warp.is_converged):
             self.warp.mask = self.warp.field("owned", "i32") & self.warp.field("alive", "i32")
-
-    def finish_work(self, block: BasicBlock, position: int) -> None:
-        """Pins the live values that were computed from loads since the block's last barrier."""
-        before, after = block.instructions[:position], block.instructions[position:]
-        recent = list(takewhile(lambda i: not _is_barrier(i), reversed(before)))
-        loads = (i for i in recent if i.opcode == "ld" and "param" not in i.parts)
-        loaded = {register for i in loads for register in i.writes}
-        needed = self.facts.live_out[block.index].union(*(i.reads for i in after))
-        self.warp.pin(needed & uniformity.dependents(recent, loaded) - loaded)
 
     def lower_instruction(self, i: Instruction, is_outlined: bool) -> None:
         warp, lower = self.warp, rule_for(i).lower
@@ -195,7 +188,7 @@ class FunctionLowering:
             return self.send(block, [(block.successors[0], warp.mask)])
         condition = warp.read(block.condition, "pred")
         if block.condition in self.facts.varying:
-            taken = warp.to_bits(condition)
+            taken = warp.to_bits(condition, is_hot=block in self.in_loops)
             masks = (warp.mask & taken, warp.mask & ~taken)
             return self.send(block, list(zip(block.successors, masks, strict=True)))
         labels = ir.fresh("taken"), ir.fresh("untaken")

@@ -3,10 +3,12 @@
 The IR has typed pointers, so that every llvmlite from 0.44 reads it, and no flags that could make
 poison, so that no kernel has undefined behaviour. Addresses are integers until they are used.
 An expression that has been written already is not written again (local value numbering), since
-LLVM's time grows with the text.
+LLVM's time grows with the text. A scalar expression of constants and *hoisted* values is hoisted
+too, which means that it is computed once, as the function begins.
 """
 
 import functools
+import re
 import struct
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -15,6 +17,7 @@ from typing import Union
 
 Term = Union["Value", int, float]
 
+_NOT_HOISTED = re.compile("%(?!h)")  # The name of each hoisted value begins with `%h`.
 _FLOATS = {"float": 32, "double": 64}
 _UNCHANGED_BY_ZERO = frozenset({"add", "sub", "or", "xor", "shl", "lshr", "ashr"})
 
@@ -53,6 +56,10 @@ class Value:
     @property
     def is_float(self) -> bool:
         return self.kind in _FLOATS
+
+    @property
+    def is_hoisted(self) -> bool:
+        return not _NOT_HOISTED.search(self.name)
 
     @property
     def bits(self) -> int:
@@ -121,6 +128,10 @@ class Value:
         a, b = self.builder.unify(self, other)
         opcode = "fcmp" if self.is_float else "icmp"
         return self.builder.pure(f"{opcode} {relation} {a}, {b.name}", "i1", a.lanes)
+
+    def all(self) -> "Value":
+        """Whether a predicate holds in all its lanes."""
+        return self.reinterpret(f"i{self.lanes}").equals(-1) if self.lanes else self
 
     def is_nan(self) -> "Value":
         return self.compare("uno", self)
@@ -204,15 +215,16 @@ class Builder:
 
     def __init__(self, declarations: dict[str, str]) -> None:
         self.declarations = declarations
-        self.allocas: list[str] = []
+        self.preamble: list[str] = []
         self.lines: list[str] = []
         self.block = "entry"
         self._count = 0
         self._available: dict[str, Value] = {}  # These expressions dominate the next line.
+        self._hoisted: dict[str, Value] = {}
 
     def definition(self, result: str, name: str, parameters: Sequence[Value]) -> str:
         head = f"define {result} @{name}({', '.join(map(str, parameters))}) #0 {{"
-        return "\n".join([head, "entry:", *self.allocas, *self.lines, "}"])
+        return "\n".join([head, "entry:", *self.preamble, *self.lines, "}"])
 
     def fresh(self, prefix: str) -> str:
         self._count += 1
@@ -228,9 +240,21 @@ class Builder:
 
     def pure(self, text: str, kind: str, lanes: int = 0) -> Value:
         """Returns the value of an expression that has no effect, and reads nothing that changes."""
+        if not lanes and not _NOT_HOISTED.search(text):
+            return self._hoist(text, kind)
         if text not in self._available:
             self._available[text] = self.value(text, kind, lanes)
         return self._available[text]
+
+    def hoist(self, parameter: Value) -> Value:
+        """Returns a parameter's value as a hoisted one."""
+        return self._hoist(f"bitcast {parameter} to {parameter.type}", parameter.kind)
+
+    def _hoist(self, text: str, kind: str) -> Value:
+        if text not in self._hoisted:
+            self._hoisted[text] = value = Value(self, self.fresh("%h"), kind)
+            self.preamble.append(f"  {value.name} = {text}")
+        return self._hoisted[text]
 
     def constant(self, number: float, kind: str = "i32") -> Value:
         if kind in _FLOATS:
@@ -288,14 +312,14 @@ class Builder:
     def slot(self, kind: str, lanes: int = 0) -> Value:
         """Returns a pointer to a new stack variable that starts as zero."""
         name, type = self.fresh("%s"), spell(kind, lanes)
-        self.allocas.append(f"  {name} = alloca {type}")
-        self.allocas.append(f"  store {type} zeroinitializer, {type}* {name}")
+        self.preamble.append(f"  {name} = alloca {type}")
+        self.preamble.append(f"  store {type} zeroinitializer, {type}* {name}")
         return Value(self, name, f"{type}*")
 
     def buffer(self, size: int) -> Value:
         """Returns a pointer to scratch bytes on the stack."""
         name = self.fresh("%s")
-        self.allocas.append(f"  {name} = alloca i8, i32 {size}, align 64")
+        self.preamble.append(f"  {name} = alloca i8, i32 {size}, align 64")
         return Value(self, name, "i8*")
 
     def pointer(self, base: Value, offset: "Value | int", type: str) -> Value:

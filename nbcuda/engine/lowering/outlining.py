@@ -71,13 +71,8 @@ class Outliner:
         def parameter(like: Value) -> Value:
             return Value(ir, ir.fresh("%p"), like.kind, like.lanes)
 
-        def parameters(likes: list[Value]) -> list[Value]:
-            return list(map(parameter, likes))
-
         given = {
-            register: AffineValue(
-                x.stride, parameters(x.starts), list(map(parameters, x.term_starts))
-            )
+            register: AffineValue.of(x.stride, list(map(parameter, x.scalars)), x.row)
             if isinstance(x, AffineValue)
             else parameter(x)
             for register, x in inputs.items()

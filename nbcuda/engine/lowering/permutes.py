@@ -1,4 +1,7 @@
-"""Permutes, which pick lanes by a vector of indices. LLVM has no portable instruction for that."""
+"""Moves across lanes, for which LLVM has no portable instruction, or makes slow code."""
+
+import functools
+import operator
 
 from nbcuda.engine.lowering.ir import Value, concatenate, pieces
 from nbcuda.engine.runtime.processor import Target
@@ -36,3 +39,15 @@ def permute_warp(target: Target, values: Value, indices: Value) -> Value:
             result = (wanted < number * lanes).select(result, permute(target, source, wanted))
         results.append(result)
     return concatenate(results)
+
+
+def sign_mask(target: Target, predicate: Value) -> Value:
+    """Packs a predicate into a mask, one register at a time.
+
+    The empty assembly keeps LLVM from merging the registers first, with shuffles that take longer.
+    """
+    ir, lanes, masks = predicate.builder, target.register_lanes, []
+    for number, piece in enumerate(pieces(predicate.resize(32, signed=True).as_float(), lanes)):
+        signs = ir.call(target.sign_mask_intrinsic, [piece], "i32")
+        masks.append(ir.value(f'call i32 asm "", "=r,0"({signs})', "i32") << number * lanes)
+    return functools.reduce(operator.or_, masks)

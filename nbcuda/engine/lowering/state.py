@@ -10,8 +10,10 @@ from typing import Any, TypeVar
 from nbcuda.engine.layout import PARAMS_ADDRESS, Frame, SharedLayout, pack
 from nbcuda.engine.lowering.affine_values import AffineValue
 from nbcuda.engine.lowering.ir import Builder, Value, pieces
+from nbcuda.engine.lowering.permutes import sign_mask
 from nbcuda.engine.passes.affine import Stride, widens
 from nbcuda.engine.passes.block_form import BlockForm
+from nbcuda.engine.passes.known_bits import TrailingZeros
 from nbcuda.engine.passes.spin_loops import may_wait
 from nbcuda.engine.ptx import (
     Function,
@@ -31,7 +33,8 @@ from nbcuda.engine.runtime.processor import Target
 from nbcuda.hardware import WARP_SIZE
 
 _T = TypeVar("_T")
-_CHANGING = ("alive", "owned", "call", "follower", "resume")
+_CHANGING = ("alive", "owned", "call", "follower", "successor", "resume")
+_OF_THE_BLOCK = ("ntid", "ctaid", "nctaid", "params", "variables", "shared_regions", "stop")
 WORD_BYTES = 4 * WARP_SIZE  # A 32-bit word for each lane takes this many bytes.
 
 
@@ -57,6 +60,11 @@ class Unit:
     @cached_property
     def callees_poll(self) -> bool:
         return any(may_wait(i) for function in self.functions[1:] for i in function.instructions)
+
+    @cached_property
+    def frees(self) -> bool:
+        """Whether the code calls `free`, after which an argument's array may be gone."""
+        return any(i.callee == "free" for function in self.functions for i in function.calls)
 
     def symbol(self, function: Function) -> str:
         index = self.functions.index(function)
@@ -93,7 +101,19 @@ class WarpState:
         self._slots: dict[Register, list[tuple[Value, str, int]]] = {}
         self._buffers: dict[tuple[str, int], Value] = {}
         self.origins: Mapping[Operand, Symbol] = {}  # See `passes/provenance.py`.
+        self.unread: set[Register] = set()  # Neither the code nor a probe reads these.
+        self.trailing_zeros: TrailingZeros = lambda _: 0
+        self.hoisted: dict[Register, Value | AffineValue] = {}  # These need no slot.
+        self._may_hoist: set[Register] = set()
+        self._first_warp: Value | None = None
         self.begin_block([], Value(ir, "%mask", "i32"), lambda: None)
+
+    def hoist(self, registers: set[Register]) -> None:
+        """Has what is the same for all of a block's warps computed once, before their loops.
+
+        The `registers` have one value each, and so keep it if it turns out to be hoisted.
+        """
+        self._first_warp, self._may_hoist = self.ir.hoist(self.pointer), registers
 
     def begin_block(
         self, instructions: list[Instruction], mask: Value, resume: Callable[[], None]
@@ -124,10 +144,16 @@ class WarpState:
         for register in filter(live.__contains__, written):
             if register in self.strides:
                 scalars = self._affine_values[register].scalars
-                for (slot, _, _), scalar in zip(self.slots_of(register), scalars, strict=False):
+                if register in self._may_hoist and all(x.is_hoisted for x in scalars):
+                    self.hoisted[register] = self._affine_values[register]
+                    continue
+                for (slot, _, _), scalar in zip(self.slots_of(register), scalars, strict=True):
                     self.ir.store(scalar, slot)
                 continue
             value = self._values[register]
+            if register in self._may_hoist and value.is_hoisted and register not in self.varying:
+                self.hoisted[register] = value
+                continue
             if register.bits == 1 and register in self.varying:
                 value = self.to_bits(value)
                 if register in blended:
@@ -141,8 +167,9 @@ class WarpState:
     def pin(self, registers: set[Register]) -> None:
         """Makes LLVM compute these registers now, and not spill their inputs to do it later."""
         target, constraint = self.unit.target, self.unit.target.register_constraint
-        for register, value in self._values.items():
-            if register in registers and value.lanes and value.bits >= 32:
+        for register in sorted(registers, key=lambda register: register.name):
+            value = self._values.get(register)
+            if value and value.lanes and value.bits in (32, 64):
                 for piece in pieces(value, target.register_lanes * 32 // value.bits):
                     self.ir.emit(f'call void asm sideeffect "", "{constraint}"({piece})')
 
@@ -169,6 +196,8 @@ class WarpState:
         return self._slots[register]
 
     def _stored(self, register: Register) -> Value:
+        if isinstance(hoisted := self.hoisted.get(register), Value):
+            return hoisted
         ((slot, kind, lanes),) = self.slots_of(register)
         return self.ir.load(slot, 0, kind, lanes)
 
@@ -177,6 +206,8 @@ class WarpState:
             return None
         if operand in self._affine_values:
             return self._affine_values[operand]
+        if isinstance(hoisted := self.hoisted.get(operand), AffineValue):
+            return hoisted
         scalars = [self.ir.load(slot, 0, kind) for slot, kind, _ in self.slots_of(operand)]
         return AffineValue.of(self.strides[operand], scalars, self.unit.form.row)
 
@@ -192,12 +223,15 @@ class WarpState:
                 terms += [[x.resize(32) for x in affine.starts]] * count
             elif affine and stride.widenings:
                 terms += affine.term_starts
-        for row in range(self._rows_kept(stride)):
+        rows = self._rows_kept(stride)
+        for row in range(rows):
             self.row = row
             lower(self, i)
             starts.append(self._values.pop(target).lane(length * row))
         self.row = None
-        self._affine_values[target] = AffineValue.of(stride, [*starts, *chain(*terms)], length)
+        self._affine_values[target] = AffineValue.of(
+            stride, [*starts, *chain(*(term[:rows] for term in terms))], length
+        )
 
     @property
     def active(self) -> Value:
@@ -216,9 +250,12 @@ class WarpState:
     def lane_ids(self) -> Value:
         return self.ir.vector(range(WARP_SIZE))
 
-    def to_bits(self, predicate: Value) -> Value:
+    def to_bits(self, predicate: Value, is_hot: bool = False) -> Value:
+        """Packs a predicate into a mask. If the code is hot, a longer but quicker way may serve."""
         if predicate.name in self._packed:
             return self._packed[predicate.name]
+        if is_hot and predicate.lanes and self.unit.target.sign_mask_intrinsic:
+            return sign_mask(self.unit.target, predicate)
         return predicate.reinterpret("i32") if predicate.lanes else predicate.resize(32, True)
 
     def to_lanes(self, bits: Value) -> Value:
@@ -258,7 +295,9 @@ class WarpState:
     def field(self, name: str, kind: str, offset: int = 0, lanes: int = 0) -> Value:
         """Loads a member of the core's `Warp` struct."""
         at = getattr(abi.Warp, name).offset + offset
-        return self.ir.load(self.pointer, at, kind, lanes, constant=name not in _CHANGING)
+        is_fixed = name in _OF_THE_BLOCK or (name == "global_regions" and not self.unit.frees)
+        warp = self._first_warp if self._first_warp and is_fixed else self.pointer
+        return self.ir.load(warp, at, kind, lanes, constant=name not in _CHANGING)
 
     def set_field(self, name: str, value: Value) -> None:
         self.ir.store(value, self.pointer, getattr(abi.Warp, name).offset)

@@ -2,7 +2,8 @@
 
 At a barrier, the code stores the warp's live registers in `Warp::saved`, and the barrier's site in
 `Warp::resume`. It then takes `Warp::follower` as the current warp, and jumps to where that warp
-stopped. This is several times cheaper than a switch of stacks.
+stopped. This is several times cheaper than a switch of stacks. A warp that ends hands over to
+`Warp::successor` in the same way, so a kernel with no barrier is one loop over the warps.
 
 A warp that stopped in this way needs no stack. So if a later instruction must wait after all, the
 scheduler starts each other warp as a coroutine, which jumps to its own barrier, and clears
@@ -22,6 +23,7 @@ from nbcuda.engine.runtime import abi
 from nbcuda.hardware import round_up
 
 _MOST_GUESSES = 3
+_ENDED = 1  # No barrier has this site, since a PTX file begins with its version.
 
 
 @dataclass
@@ -33,16 +35,14 @@ class WarpLoops:
     current: Value  # This slot points to the warp that is running.
 
     @classmethod
-    def plan_for(
-        cls, warp: WarpState, blocks: list[BasicBlock], facts: Uniformity
-    ) -> "WarpLoops | None":
-        """Returns None if no barrier suits, or if copying the registers would cost too much."""
+    def plan_for(cls, warp: WarpState, blocks: list[BasicBlock], facts: Uniformity) -> "WarpLoops":
+        """Cuts the kernel at its barriers, unless copying the registers would cost too much."""
         plan = find_regions(blocks, facts)
         lives = {barrier: facts.live_out[barrier.index] for barrier in plan.saved}
         lives = {barrier: live | plan.invariant for barrier, live in lives.items()}
         offsets, size = _allocate(lives, warp.stored_size)
-        if not plan.saved or size > abi.SAVED_SIZE:
-            return None
+        if size > abi.SAVED_SIZE:
+            plan, offsets, size = Regions([Region(None, blocks, [])], {}, {}, set()), {}, 0
         return cls(warp, plan, offsets, size, warp.ir.slot("i8*"))
 
     def enter(self, unset: set[Register]) -> None:
@@ -52,15 +52,41 @@ class WarpLoops:
         ir.jump("resume")
         ir.begin("resume")
         self.select_warp()
-        # The load is volatile, or LLVM would copy this whole table to each barrier.
-        site = ir.load(warp.pointer, abi.Warp.resume.offset, "i32", volatile=True)
-        ir.switch(site, {_site(b): f"resume{_site(b)}" for b in self.plan.saved}, "resume0")
-        ir.begin("resume0")
-        self.select_warp()
-        warp.set_field("saved_size", ir.constant(self.size))
+        if self.plan.saved:
+            # The load is volatile, or LLVM would copy this whole table to each barrier.
+            site = ir.load(warp.pointer, abi.Warp.resume.offset, "i32", volatile=True)
+            ir.switch(
+                site, {_site(b): f"resume{_site(b)}" for b in (None, *self.plan.saved)}, "return"
+            )
+            ir.begin("resume0")
+            self.select_warp()
+            warp.set_field("saved_size", ir.constant(self.size))
         for register in _in_order(unset):
             for slot, kind, lanes in warp.slots_of(register):
                 ir.store(ir.constant(0, kind).widen(lanes), slot)
+
+    def leave(self) -> None:
+        """Hands over from a warp that has ended. The next code is for one that has no successor."""
+        ir, warp = self.warp.ir, self.warp
+        self.select_warp()
+        if self.plan.saved:
+            warp.set_field("resume", ir.constant(_ENDED))
+        successor = warp.field("successor", "i8*")
+        ir.store(successor, self.current)
+        ir.branch(_is_null(successor), "last", "successor")
+        ir.begin("successor")
+        last = [_site(region.after) for region in self.plan.regions if region.returns]
+        if self.plan.saved:
+            warp.pointer, ended = successor, warp.pointer
+            self._jump_to_likeliest(last[-_MOST_GUESSES:])
+            warp.pointer = ended
+        else:
+            ir.jump("resume")
+        ir.begin("last")
+
+    def _jump_to_likeliest(self, sites: list[int]) -> None:
+        guesses = {site: f"resume{site}" for site in sites}
+        self.warp.ir.switch(self.warp.field("resume", "i32"), guesses, "resume")
 
     def select_warp(self) -> None:
         self.warp.pointer = self.warp.ir.load(self.current, 0, "i8*")
@@ -78,12 +104,10 @@ class WarpLoops:
         def ask_scheduler() -> list[Value]:
             return [warp.call_core("end_region", site, result="i8*")]
 
-        is_looping = ~follower.cast("ptrtoint", "i64").equals(0)
-        (warp.pointer,) = ir.either(is_looping, lambda: [follower], ask_scheduler)
+        (warp.pointer,) = ir.either(~_is_null(follower), lambda: [follower], ask_scheduler)
         ir.store(warp.pointer, self.current)
         earlier = [_site(r.after) for r in self.plan.regions if barrier in r.ends][:_MOST_GUESSES]
-        guesses = {guess: f"resume{guess}" for guess in (*earlier, site)}
-        ir.switch(warp.field("resume", "i32"), guesses, "resume")
+        self._jump_to_likeliest([*earlier, site])
         ir.begin(f"resume{site}")
         self.select_warp()
         self._copy(self.plan.restored[barrier], is_saving=False)
@@ -93,7 +117,7 @@ class WarpLoops:
 
     def _copy(self, registers: set[Register], is_saving: bool) -> None:
         ir, warp = self.warp.ir, self.warp
-        for register in _in_order(registers):
+        for register in _in_order(registers - warp.hoisted.keys()):
             at = abi.Warp.saved.offset + self.offsets[register]
             for slot, kind, lanes in warp.slots_of(register):
                 if is_saving:
@@ -101,6 +125,10 @@ class WarpLoops:
                 else:
                     ir.store(value := ir.load(warp.pointer, at, kind, lanes), slot)
                 at += value.size
+
+
+def _is_null(pointer: Value) -> Value:
+    return pointer.cast("ptrtoint", "i64").equals(0)
 
 
 def _site(barrier: BasicBlock | None) -> int:

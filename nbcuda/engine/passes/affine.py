@@ -7,15 +7,16 @@ The access is then known to be contiguous without a look at its 32 addresses.
 A stride holds along a row, which is 16 neighbouring lanes if a block has one dimension or a width
 that is a multiple of 16, and 8 lanes for other multiples of 8. The threads of a row differ only in
 `threadIdx.x`. An affine register is therefore kept as scalars, its values at the rows' starts. If
-the stride is known to hold across the whole warp, the first of them is enough.
+the stride is known to hold across the whole warp, or the rows to be equal, the first of them is
+enough.
 """
 
-from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 
 from nbcuda.engine.passes.block_form import BlockForm
-from nbcuda.engine.passes.uniformity import Uniformity
+from nbcuda.engine.passes.known_bits import TrailingZeros
+from nbcuda.engine.passes.uniformity import Uniformity, written_once
 from nbcuda.engine.ptx import Immediate, Instruction, Name, Operand, Register, type_size
 from nbcuda.hardware import WARP_SIZE
 
@@ -42,6 +43,7 @@ class Stride:
     widenings: tuple[Widening, ...] = ()
     is_aligned: bool = False  # An aligned row counts up from a multiple of its length.
     spans_warp: bool = True  # Each row goes on from where the one before it ends.
+    repeats: bool = True  # All the rows are equal.
 
     @property
     def is_zero(self) -> bool:
@@ -50,15 +52,20 @@ class Stride:
     @property
     def needs_one_start(self) -> bool:
         """Whether lane 0's value always gives the other rows' starts."""
-        return self.spans_warp and not self.widenings
+        return self.repeats or (self.spans_warp and not self.widenings)
+
+    def run(self, row: int) -> int:
+        """Returns the lanes along which the stride holds, which are a row or the whole warp."""
+        return WARP_SIZE if self.spans_warp else row
 
     def __add__(self, other: "Stride") -> "Stride":
-        spans_warp = self.spans_warp and other.spans_warp
-        return Stride(self.step + other.step, self.widenings + other.widenings, False, spans_warp)
+        step, widenings = self.step + other.step, self.widenings + other.widenings
+        spans_warp, repeats = self.spans_warp and other.spans_warp, self.repeats and other.repeats
+        return Stride(step, widenings, False, spans_warp, repeats)
 
     def __mul__(self, factor: int) -> "Stride":
         scaled = (replace(item, scale=item.scale * factor) for item in self.widenings)
-        return Stride(self.step * factor, tuple(scaled), False, self.spans_warp)
+        return Stride(self.step * factor, tuple(scaled), False, self.spans_warp, self.repeats)
 
     def cut(self, bits: int) -> "Stride":
         """Returns the stride of the value's low bits."""
@@ -72,19 +79,20 @@ class Stride:
 
 
 def strides(
-    instructions: list[Instruction], facts: Uniformity, form: BlockForm
+    instructions: list[Instruction], facts: Uniformity, form: BlockForm, zeros: TrailingZeros
 ) -> dict[Register, Stride]:
     """Finds the strides of the varying registers. `instructions` must be in the blocks' order."""
     if not form.row:
         return {}
     found: dict[Register, Stride | None] = dict.fromkeys(set().union(*facts.blended))
-    writers = Counter(register for item in instructions for register in item.writes)
+    single = written_once(instructions)
 
     def of(operand: Operand) -> Stride | None:
         if isinstance(operand, Name) and operand.name.startswith(("%tid", "%lane")):
             step = _SPECIAL.get(operand.name)
             spans_warp = form.is_warp_wide or operand.name == "%laneid"
-            return None if step is None else Stride(step, (), bool(step), spans_warp)
+            repeats = {"%tid.x": form.is_row_wide, "%laneid": False}.get(operand.name, spans_warp)
+            return None if step is None else Stride(step, (), bool(step), spans_warp, repeats)
         if isinstance(operand, Register) and operand in facts.varying:
             return found.get(operand)
         return Stride()
@@ -95,17 +103,36 @@ def strides(
         for item in instructions:
             for register in filter(facts.varying.__contains__, item.writes):
                 stride = _result(item, map(of, item.operands[1:]), form.row)
-                if stride and writers[register] > 1:
+                if stride and register not in single:
                     stride = replace(stride, is_aligned=False)
+                elif stride and _keeps_alignment(item, of, zeros, stride.run(form.row)):
+                    stride = replace(stride, is_aligned=True)
                 found[register] = _meet(found.get(register, stride), stride)
     return {register: stride for register, stride in found.items() if stride}
 
 
+def _keeps_alignment(
+    i: Instruction, of: Callable[[Operand], Stride | None], zeros: TrailingZeros, run: int
+) -> bool:
+    """Whether an instruction adds a multiple of `run` to an aligned value."""
+    if i.opcode not in ("add", "mad") or i.writes[0].bits != 32:
+        return False
+    *firsts, last = i.operands[1:]
+    orders = [(last, firsts)] + [(firsts[0], [last])] * (i.opcode == "add")
+    return any(
+        (of(aligned) or Stride()).is_aligned
+        and all((of(factor) or Stride(1)).is_zero for factor in factors)
+        and 1 << sum(map(zeros, factors)) >= run
+        for aligned, factors in orders
+    )
+
+
 def _meet(a: Stride | None, b: Stride | None) -> Stride | None:
     """Returns what holds for a register that may have either stride."""
-    if a == b:
-        return a
-    first, second = (stride and replace(stride, spans_warp=False) for stride in (a, b))
+    if a == b or not (a and b):
+        return a and b
+    spans_warp, repeats = a.spans_warp and b.spans_warp, a.repeats and b.repeats
+    first, second = (replace(x, spans_warp=spans_warp, repeats=repeats) for x in (a, b))
     return first if first == second else None
 
 
@@ -159,10 +186,13 @@ def _linear_result(i: Instruction, operands: list[Stride], row: int) -> Stride |
         case "shl", int(amount) if 0 <= amount < bits:
             return a * (1 << amount)
         case "shr", int(amount) if a.is_aligned and row.bit_length() - 1 <= amount < bits:
-            return Stride(spans_warp=a.spans_warp and amount > 4)
+            is_uniform = a.repeats or (a.spans_warp and amount > 4)
+            return Stride(spans_warp=is_uniform, repeats=is_uniform)
         case "and", int(mask) if a.is_aligned and mask % row in (0, row - 1):
             spans_warp = a.spans_warp and mask % WARP_SIZE in (0, WARP_SIZE - 1)
-            return replace(a if mask % row else Stride(), spans_warp=spans_warp)
+            if mask % row:
+                return replace(a, spans_warp=spans_warp)
+            return Stride(spans_warp=spans_warp or a.repeats, repeats=spans_warp or a.repeats)
     return None
 
 

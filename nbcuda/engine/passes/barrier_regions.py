@@ -10,7 +10,7 @@ of the warp can be waiting elsewhere ends a region. Any other barrier switches c
 
 from dataclasses import dataclass
 
-from nbcuda.engine.passes.control_flow import BasicBlock, is_plain_barrier, loop_of, reachable
+from nbcuda.engine.passes.control_flow import BasicBlock, in_loops, is_plain_barrier, reachable
 from nbcuda.engine.passes.uniformity import Uniformity
 from nbcuda.engine.ptx import Register
 
@@ -22,6 +22,10 @@ class Region:
     after: BasicBlock | None  # This block ends in the barrier.
     blocks: list[BasicBlock]
     ends: list[BasicBlock]  # These blocks of the region end in the next barriers.
+
+    @property
+    def returns(self) -> bool:
+        return any(None in block.successors for block in self.blocks if block not in self.ends)
 
 
 @dataclass(frozen=True)
@@ -48,9 +52,9 @@ def find_regions(blocks: list[BasicBlock], facts: Uniformity) -> Regions:
         inside = sorted(found, key=lambda block: block.index)
         regions.append(Region(after, inside, list(filter(is_end, inside))))
 
-    in_loops = {block for latch in blocks if latch.is_latch for block in loop_of(blocks, latch)}
-    invariant = set().union(*(facts.live_out[b.index] for b in barriers if b in in_loops))
-    invariant = invariant.difference(facts.unset, *(block.writes for block in in_loops))
+    looping = in_loops(blocks)
+    invariant = set().union(*(facts.live_out[b.index] for b in barriers if b in looping))
+    invariant = invariant.difference(facts.unset, *(block.writes for block in looping))
     saved: dict[BasicBlock, set[Register]] = {barrier: set() for barrier in barriers}
     for region in regions:
         written = set().union(*(block.writes for block in region.blocks))

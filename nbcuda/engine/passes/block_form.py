@@ -17,8 +17,11 @@ class BlockForm:
     row: int
     has_full_warps: bool
     is_warp_wide: bool  # The width is a multiple of 32.
+    is_row_wide: bool = False  # The width is one row, so every row has the same `threadIdx.x`.
 
     @classmethod
     def of(cls, block: Block) -> "BlockForm":
         rows = (row for row in (ROW, NARROW_ROW) if block.size == block.x or block.x % row == 0)
-        return cls(next(rows, 0), block.size % WARP_SIZE == 0, block.x % WARP_SIZE == 0)
+        row, has_full_warps = next(rows, 0), block.size % WARP_SIZE == 0
+        is_row_wide = has_full_warps and block.x == row
+        return cls(row, has_full_warps, block.x % WARP_SIZE == 0, is_row_wide)

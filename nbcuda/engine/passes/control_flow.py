@@ -64,6 +64,10 @@ def loop_of(blocks: list[BasicBlock], latch: BasicBlock) -> list[BasicBlock]:
     return blocks[latch.targets[0].index : latch.index]
 
 
+def in_loops(blocks: list[BasicBlock]) -> set[BasicBlock]:
+    return {block for latch in blocks if latch.is_latch for block in loop_of(blocks, latch)}
+
+
 def reachable(starts: Iterable[_Node], edges: Callable[[_Node], Iterable[_Node]]) -> set[_Node]:
     """Returns the starts, and each node of a graph that a path leads to from one of them."""
     found, stack = set[_Node](), list(starts)

@@ -12,7 +12,7 @@ active lanes take the new value. A register is uniform if it is never blended an
 from uniform registers.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
@@ -55,6 +55,18 @@ def dependents(instructions: list[Instruction], sources: Iterable[Register]) -> 
         for register in instruction.reads:
             feeds[register] += instruction.writes
     return reachable(sources, feeds.__getitem__)
+
+
+def written_once(instructions: list[Instruction]) -> set[Register]:
+    writers = Counter(register for item in instructions for register in item.writes)
+    return {register for register, count in writers.items() if count == 1}
+
+
+def unread(blocks: list[BasicBlock]) -> set[Register]:
+    """Returns the registers that are written, but that no instruction or branch reads."""
+    reads = (register for block in blocks for item in block.instructions for register in item.reads)
+    written = set[Register]().union(*(block.writes for block in blocks))
+    return written.difference(reads, (block.condition for block in blocks))
 
 
 def unset_on_entry(blocks: list[BasicBlock]) -> set[Register]:

@@ -175,11 +175,12 @@ class Warp(ctypes.Structure):
         ("call", c_void_p),
         ("block", c_void_p),
         ("follower", c_void_p),
+        ("successor", c_void_p),
         ("resume", c_uint32),
         ("saved_size", c_uint32),
         ("cluster", c_uint32 * 3),
         ("is_explicit_cluster", c_uint32),
-        ("padding", c_uint32 * 4),
+        ("padding", c_uint32 * 2),
         ("saved", c_char * SAVED_SIZE),
     )
 

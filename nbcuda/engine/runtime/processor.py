@@ -22,6 +22,7 @@ class Target:
     permute_lanes: int  # One permute picks from this many 32-bit lanes.
     permute_intrinsic: str = ""
     byte_table_intrinsic: str = ""  # This picks a register of bytes from several registers.
+    sign_mask_intrinsic: str = ""  # This gathers the sign bits of a register's floats.
     rounding_fma_intrinsic: str = ""  # This fused multiply-add takes its own rounding mode.
     has_mask_registers: bool = False
     shifts_by_lane: bool = False  # A shift is the quickest way to give each lane its bit of a mask.
@@ -65,6 +66,7 @@ AVX2 = _x86_64(
     flags="avx2 bmi1 bmi2 f16c fma movbe",
     lanes=8,
     permute_intrinsic="llvm.x86.avx2.permd",
+    sign_mask_intrinsic="llvm.x86.avx.movmsk.ps.256",
     shifts_by_lane=True,
     converts_halves=True,
 )

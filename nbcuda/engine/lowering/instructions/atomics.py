@@ -1,10 +1,13 @@
 """Lowers atomic operations and fences: `atom`, `red`, `membar`, `fence` and `griddepcontrol`."""
 
 from nbcuda.engine.lowering.addressing import MemoryOperand, call_helper
+from nbcuda.engine.lowering.coalesced_access import check_coalescing
 from nbcuda.engine.lowering.instructions.memory import SCOPE
+from nbcuda.engine.lowering.ir import Value
 from nbcuda.engine.lowering.state import WarpState
 from nbcuda.engine.lowering.table import lowers
 from nbcuda.engine.ptx import Instruction
+from nbcuda.engine.runtime.abi import Space
 from nbcuda.hardware import WARP_SIZE
 
 _MODIFIERS = (
@@ -33,11 +36,30 @@ def _atomic(warp: WarpState, i: Instruction) -> None:
     name = next(part for part in i.parts if part in _TYPES)
     given = i.operands[2 if i.opcode == "atom" else 1 :][: 1 + (name == "cas")]
     operands = [warp.read(item, i.type) for item in given]
-    warp.pass_operands(*operands)
     is_unsigned = i.type[0] != "f" and name not in ("min", "max")
     name = f"{name}_{i.type}" if "f16" in i.type else "bit_" * (name in ("and", "or", "xor")) + name
     kind = f"u{operands[0].bits}" if is_unsigned or "f16" in i.type else i.type
-    call_helper(warp, f"atomic_{name}_{kind}", MemoryOperand.of(i, warp.function))
+    access = MemoryOperand.of(i, warp.function)
+
+    def checked() -> None:
+        warp.pass_operands(*operands)
+        call_helper(warp, f"atomic_{name}_{kind}", access)
+
+    def unchecked(*places: Value) -> None:
+        is_count = (name, kind, operands[0].lanes) == ("add", "u32", 0)
+        if is_count and warp.unread.issuperset(i.writes):
+            warp.ir.call("nbcuda_count_in_shared", [warp.pointer, *places, operands[0]])
+        else:
+            warp.pass_operands(*operands)
+            warp.ir.call(
+                f"nbcuda_shared_atomic_{name}_{kind}", [warp.pointer, *places, warp.scratch]
+            )
+
+    if access.space is Space.SHARED and access.base in warp.varying:
+        found = check_coalescing(warp, access, access.offset, access.offset + access.size)
+        found.by_bounds(access, unchecked, checked)
+    else:
+        checked()
     if i.opcode == "atom":
         warp.output(i, warp.ir.load(warp.scratch, 0, operands[0].kind, WARP_SIZE))
 

@@ -15,6 +15,7 @@ from nbcuda.hardware import WARP_SIZE
 
 ROUNDING = r"\.r[nzmp]"
 _DIRECTED = {"rm": 1, "rp": 2, "rz": 3}  # The core's set_rounding takes these numbers.
+_ROUNDER = 1.5 * 2**23  # A sum with this has the nearest integer in its low bits.
 _SMALLEST_NORMAL = {32: 2.0**-126, 64: 2.0**-1022}
 
 
@@ -69,6 +70,8 @@ def _arithmetic(warp: WarpState, i: Instruction) -> None:
         result = first.op(f"f{name}", *rest)
     elif (name, i.type) == ("fma", "f32") and warp.unit.target.rounding_fma_intrinsic:
         result = _directed_fma(warp, operands, rounding)
+    elif (name, i.type) == ("fma", "f32") and "rm" in i.parts:
+        result = _fma_rounded_down(warp, *operands)
     else:
         result = in_core(warp, f"{name}_{i.type}", operands, first.kind, rounding)
     float_output(warp, i, result)
@@ -81,6 +84,27 @@ def _directed_fma(warp: WarpState, operands: list[Value], rounding: int) -> Valu
     runs = zip(*(pieces(value.widen(WARP_SIZE), lanes) for value in operands), strict=True)
     result = concatenate([warp.ir.call(name, [*run, mode], "float", lanes) for run in runs])
     return result if any(value.lanes for value in operands) else result.lane(0)
+
+
+def _fma_rounded_down(warp: WarpState, a: Value, b: Value, c: Value) -> Value:
+    """Emits the `fma.rm` of every `expf` without a change of the processor's rounding mode.
+
+    If the nearest result is close to `c`, their difference is exact (Sterbenz's lemma). A second
+    `fma` then has the sign of the rounding error, even where it underflows.
+    """
+    nearest = a.intrinsic("fma", b, c)
+    gap = c - nearest
+
+    def corrected() -> list[Value]:
+        is_too_high = a.intrinsic("fma", b, gap).as_integer().op("ashr", 31)
+        upwards = c.as_integer().op("ashr", 31) | 1
+        return [(nearest.as_integer() + is_too_high * upwards).as_float()]
+
+    def by_the_core() -> list[Value]:
+        return [in_core(warp, "fma_f32", [a, b, c], "float", _DIRECTED["rm"])]
+
+    is_close = gap.intrinsic("fabs") < c.intrinsic("fabs") * 0.25
+    return warp.ir.either(is_close.all(), corrected, by_the_core)[0]
 
 
 @lowers(r"div\.approx(\.ftz)?\.f32")
@@ -117,16 +141,43 @@ def _special_function(warp: WarpState, i: Instruction) -> None:
 
 @lowers(r"ex2\.approx(\.ftz)?\.f32", is_long=True)
 def _power_of_two(warp: WarpState, i: Instruction) -> None:
-    float_output(warp, i, power_of_two(warp.inputs(i)[0]))
+    (a,), ir = warp.inputs(i), warp.ir
+
+    def of_any(data: Value) -> None:
+        data.builder.store(
+            flushed(i, power_of_two(data.builder.load(data, 0, "float", a.lanes))), data
+        )
+
+    def out_of_line() -> list[Value]:
+        ir.store(a, warp.scratch)
+        ir.call_shared(f"{i.mnemonic} {a.lanes}", [warp.scratch], of_any)
+        return [ir.load(warp.scratch, 0, "float", a.lanes)]
+
+    has_normal_result = (a.intrinsic("fabs") < 125).all()
+    (power,) = ir.either(has_normal_result, lambda: [_normal_power_of_two(a)], out_of_line)
+    warp.output(i, power)
+
+
+def _normal_power_of_two(a: Value) -> Value:
+    rounded = a + _ROUNDER
+    power = _power_of_fraction(a - (rounded - _ROUNDER))
+    return (power.as_integer() + (rounded.as_integer() << 23)).as_float()
+
+
+def _power_of_fraction(fraction: Value) -> Value:
+    """Sums a Taylor series, whose next term is under a tenth of an ulp between -1/2 and 1/2."""
+    highest, *others = (math.log(2) ** n / math.factorial(n) for n in range(7, -1, -1))
+    result = fraction.like(highest)
+    for coefficient in others:
+        result = result.intrinsic("fma", fraction, coefficient)
+    return result
 
 
 def power_of_two(a: Value) -> Value:
     clamped = (a > -160).select(a, -160)
     clamped = (clamped < 160).select(clamped, 160)
     whole = clamped.intrinsic("rint")
-    fraction, result = clamped - whole, a.like(0)
-    for n in range(7, -1, -1):  # The next term of this Taylor series is under a tenth of an ulp.
-        result = result.intrinsic("fma", fraction, math.log(2) ** n / math.factorial(n))
+    result = _power_of_fraction(clamped - whole)
     # The scale takes two factors, as one cannot hold a subnormal or infinite result's exponent.
     exponent = whole.cast("fptosi", "i32")
     half = exponent.op("ashr", 1)

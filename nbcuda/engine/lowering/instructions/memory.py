@@ -126,7 +126,12 @@ def _move_in_core(
 ) -> None:
     helper = f"{name}_{access.size}"
     if isinstance(found, CoalescedAccess):
-        found.move_apart(name, access, lambda: call_helper(warp, helper, access))
+        unchecked = f"nbcuda_{name}_unchecked_{access.size}"
+        found.by_bounds(
+            access,
+            lambda *places: warp.ir.call(unchecked, [*places, warp.scratch]),
+            lambda: call_helper(warp, helper, access),
+        )
     elif found and access.space is not Space.GENERIC and (base := access.affine_base(warp)):
         call_helper_rarely(warp, helper, access, base)
     else:

@@ -28,6 +28,8 @@ _LANE_MASKS = {name: getattr(operator, name) for name in ("eq", "lt", "le", "gt"
 
 def _special_register(warp: WarpState, name: str) -> Value:
     stem, _, axis = name.removeprefix("%").partition(".")
+    if name == "%tid.x" and warp.row is not None and warp.unit.form.is_row_wide:
+        return warp.ir.constant(0)
     if stem == "tid" and warp.row is not None:
         lane = warp.unit.form.row * warp.row
         return warp.field(stem, "i32", 4 * (WARP_SIZE * "xyz".index(axis) + lane))

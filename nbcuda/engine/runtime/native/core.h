@@ -98,11 +98,12 @@ struct alignas(64) Warp {
   const Call* call;
   Block* block;
   // engine/lowering/warp_loops.py explains the fields below.
-  Warp* follower;  // This is null unless the block's warps run in loops.
-  u32 resume;      // The warp goes on after the barrier at this site, or starts if this is 0.
-  u32 saved_size;  // The kernel uses this many bytes of `saved`.
+  Warp* follower;   // This is null unless the block's warps run in loops between barriers.
+  Warp* successor;  // Unless this is null, the kernel's code goes on with it once this warp ends.
+  u32 resume;       // The warp goes on after the barrier at this site, or starts if this is 0.
+  u32 saved_size;   // The kernel uses this many bytes of `saved`.
   u32 cluster[3], is_explicit_cluster;
-  u32 padding[4];
+  u32 padding[2];
   alignas(64) u8 saved[SAVED_SIZE];
 };
 

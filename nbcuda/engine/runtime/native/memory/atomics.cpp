@@ -44,8 +44,23 @@ inline bool apply(T* memory, u32 run, bool global, T* b, const T* c) {
     changed |= differ(old, updated);
     old = updated;
   }
-  if (!global) *memory = old;  // Shared memory needs no lock, as a block stays on one host thread.
+  if (!global) *memory = old;
   return changed;
+}
+
+// The offsets must have been checked. Shared memory needs no lock, as a block stays on one host
+// thread.
+template <class T, Update<T> update, class Offset>
+void apply_in_shared(Warp* warp, u8* array, const Offset* offsets, u32 mask, T* b) {
+  const T* c = b + OPERAND_STRIDE / sizeof(T);
+  bool changed = false;
+  FOR_LANES(lane, mask) {
+    T *memory = reinterpret_cast<T*>(array + offsets[lane]), old = *memory;
+    T updated = *memory = update(old, b[lane], c[lane], false);
+    changed |= differ(old, updated);
+    b[lane] = old;
+  }
+  warp->block->wrote |= changed;
 }
 
 template <class T, Update<T> update, bool is_sum>
@@ -54,24 +69,9 @@ void atomic(Warp* warp, const void* bases, s64 offset, u32 mask, Access access, 
   Addresses addresses(warp, bases, offset, mask, access);
   alignas(64) u64 offsets[WARP_SIZE];
   u8* array = addresses.in_one_array(offsets);
+  if (array && addresses.space(__builtin_ctz(mask)) == Space::Shared)
+    return apply_in_shared<T, update>(warp, array, offsets, mask, b);
   bool changed = false;
-  if (array && addresses.space(__builtin_ctz(mask)) == Space::Shared) {
-    auto apply_at = [&](u32 lane, u64 at) __attribute__((always_inline)) {
-      T *memory = reinterpret_cast<T*>(array + at), old = *memory;
-      T updated = *memory = update(old, b[lane], c[lane], false);
-      changed |= differ(old, updated);
-      b[lane] = old;
-    };
-    // Offsets are read ahead, as a CPU may hold loads back until it knows where each store goes.
-    for (u32 i = 0; i < WARP_SIZE && mask == ~0u; i += 4) {
-      u64 w = offsets[i], x = offsets[i + 1], y = offsets[i + 2], z = offsets[i + 3];
-      apply_at(i, w), apply_at(i + 1, x), apply_at(i + 2, y), apply_at(i + 3, z);
-    }
-    if (mask != ~0u)
-      FOR_LANES(lane, mask) apply_at(lane, offsets[lane]);
-    warp->block->wrote |= changed;
-    return;
-  }
   while (mask) {
     u32 first = __builtin_ctz(mask), run = 1u << first;
     Space space = addresses.space(first);
@@ -90,12 +90,33 @@ void atomic(Warp* warp, const void* bases, s64 offset, u32 mask, Access access, 
 
 }  // namespace
 
+// Adds one number at each lane's offset, and keeps no old values, as a histogram does.
+EXPORT void nbcuda_count_in_shared(Warp* warp, u8* array, const u32* offsets, u32 mask,
+                                   u32 addend) {
+  auto add = [=](u32 offset) { *reinterpret_cast<u32*>(array + offset) += addend; };
+  warp->block->wrote |= addend != 0;
+  if (mask != ~0u) {
+    FOR_LANES(lane, mask) add(offsets[lane]);
+    return;
+  }
+  // Offsets are read ahead, as a CPU may hold loads back until it knows where each store goes.
+#pragma GCC unroll 8
+  for (u32 i = 0; i < WARP_SIZE; i += 4) {
+    u32 w = offsets[i], x = offsets[i + 1], y = offsets[i + 2], z = offsets[i + 3];
+    add(w), add(x), add(y), add(z);
+  }
+}
+
 #define UNUSED [[maybe_unused]]
 #define ATOMIC(name, T, is_sum, result)                                                       \
   static T name##_##T(UNUSED T old, T b, UNUSED T c, UNUSED bool global) { return result; }   \
   EXPORT void nbcuda_atomic_##name##_##T(Warp* warp, const void* bases, s64 offset, u32 mask, \
                                          Access access, u8* data) {                           \
     atomic<T, name##_##T, is_sum>(warp, bases, offset, mask, access, data);                   \
+  }                                                                                           \
+  EXPORT void nbcuda_shared_atomic_##name##_##T(Warp* warp, u8* array, const u32* offsets,    \
+                                                u32 mask, T* data) {                          \
+    apply_in_shared<T, name##_##T>(warp, array, offsets, mask, data);                         \
   }
 #define ATOMICS_OF_WIDTH(U, S)              \
   ATOMIC(min, U, false, b < old ? b : old); \

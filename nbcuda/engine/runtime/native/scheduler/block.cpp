@@ -63,20 +63,25 @@ inline void Block::become(u64 block_index) {
   u64 row = index < grid[0] ? 0 : index / grid[0];
   u32 layer = row < grid[1] ? 0 : row / grid[1];
   u32 x = index - row * grid[0], y = row - u64(layer) * grid[1];
-  for (Warp *warp = warps, *end = warps + warp_count; warp < end; warp++)
-    warp->ctaid[0] = x, warp->ctaid[1] = y, warp->ctaid[2] = layer;
-  mode = Mode::Serial;
+  for (u32 w = 0, count = warp_count; w < count; w++) {
+    Warp& warp = warps[w];
+    warp.ctaid[0] = x, warp.ctaid[1] = y, warp.ctaid[2] = layer;
+    warp.alive = full_masks[w], warp.resume = 0;
+  }
   if (__builtin_expect(uses_waits, 0))
     mbarriers.clear(), memset(waits, 0, sizeof waits), uses_waits = false;
 }
 
 void Block::begin(u64 block_index) {
   become(block_index);
+  mode = Mode::Serial;
   goes_on_below = 0;
-  forked = nullptr;
+  forked = next = nullptr;
   has_faulted = is_paused = false;
-  next = map(0) ? bind(0, 0) : nullptr;
-  if (next) next->sp = stacks[0].prepare(run_kernel, this);
+  if (!map(0)) return;
+  for (u32 w = 0; w < warp_count; w++) bind(w);
+  next = residents[0] = &splits[0];
+  next->sp = stacks[0].prepare(run_kernel, this);
 }
 
 // Runs the block until it ends, or until every split has had a turn and one of them has yielded.
@@ -130,31 +135,28 @@ inline bool Block::map(u32 stack) {
   return false;
 }
 
-inline Block::WarpSplit* Block::bind(u32 number, u32 stack) {
-  WarpSplit* split = residents[stack] = &splits[number];
+// Readies a warp for the first mode, in which all the warps have stack 0 and its local memory.
+inline void Block::bind(u32 number) {
+  WarpSplit* split = &splits[number];
   Warp* warp = split->warp = &warps[number];
-  split->stack = stack;
+  split->stack = 0;
   split->state = State::Ready;
-  split->lanes = warp->owned = warp->alive = full_masks[number];
+  split->lanes = warp->owned = full_masks[number];
   split->call = warp->call = nullptr;
-  warp->local = stacks[stack].local;
+  warp->local = stacks[0].local;
   warp->stack_limit = stacks[0].limit;
   warp->follower = nullptr;
-  warp->resume = 0;
-  return split;
+  warp->successor = number + 1 < warp_count ? warp + 1 : nullptr;
 }
 
-inline Warp* Block::start_serially(u32 number) {
-  running = bind(number, 0);
-  return &warps[number];
-}
-
-// Ends a block that has had only one coroutine. That coroutine runs the next block too if it may,
-// since a return to the worker would cost as much as a short kernel's block does.
+// Returns the first warp that has not ended. Once all have, the coroutine runs the next block too
+// if it may, since a return to the worker would cost as much as a short kernel's block does.
 inline Warp* Block::go_on() {
+  for (u32 w = 0; mode == Mode::Loops && w < warp_count; w++)
+    if (warps[w].alive) return &warps[w];
   if (index + 1 >= goes_on_below || pool->stop || index >= pool->faulty_block) abandon();
   become(index + 1);
-  return start_serially(0);
+  return warps;
 }
 
 // Every warp's coroutine starts here. In the first two modes, one coroutine runs all the warps.
@@ -162,14 +164,9 @@ void Block::run_kernel(Block* block) {
   auto kernel = block->launch->kernel;
   for (Warp* warp = block->running->warp;;) {
     warp = kernel(warp, warp->alive, 0);
-    u32 number = warp - block->warps;
-    if (block->mode == Mode::Serial) {
-      warp = number + 1 == block->warp_count ? block->go_on() : block->start_serially(number + 1);
-    } else if (block->mode == Mode::Loops) {
-      warp = block->leave_loops(number);
-    } else {
-      return block->finish();
-    }
+    if (block->mode > Mode::Loops) return block->finish();
+    warp = warp->successor ?: block->go_on();
+    block->attend(warp);
   }
 }
 
@@ -188,53 +185,50 @@ void Block::finish() {
   nbcuda_switch(&ended->sp, &running->sp);
 }
 
-// Gives local memory to each warp that has not ended, and links those warps in a ring.
+// Returns a stack for a warp, such that the running warp has stack 0, which it is on.
+inline u32 Block::stack_for(u32 number) const {
+  u32 own = running - splits;
+  return number == own ? 0 : number ?: own;
+}
+
+// Gives each warp local memory of its own, and a follower. Later blocks keep both.
 void Block::enter_loops() {
-  u32 first = running - splits, last = warp_count - 1;
-  for (u32 w = 0; w < first; w++) splits[w].state = State::Done;
-  for (u32 stack = mapped_stacks; stack <= last - first; stack++)
+  for (u32 stack = mapped_stacks; stack < warp_count; stack++)
     if (!map(stack)) abandon();
-  for (u32 w = first; w < last; w++) bind(w + 1, w + 1 - first), link(w, w + 1);
-  link(last, first);
+  for (u32 w = 0; w < warp_count; w++) {
+    warps[w].local = stacks[stack_for(w)].local;
+    warps[w].follower = warps[w].successor ?: warps;
+  }
   mode = Mode::Loops;
-}
-
-inline void Block::link(u32 leader, u32 follower) {
-  warps[leader].follower = &warps[follower];
-  splits[leader].follower = &splits[follower];
-  splits[follower].leader = &splits[leader];
-}
-
-// Takes the warp that has returned from the kernel out of the ring, and returns the next.
-inline Warp* Block::leave_loops(u32 ended) {
-  Warp* onward = warps[ended].follower;
-  u32 leader = splits[ended].leader - splits, follower = onward - warps;
-  splits[ended].state = State::Done;
-  if (follower == ended) return go_on();
-  link(leader, follower);
-  running = &splits[follower];
-  return onward;
 }
 
 // Makes each other warp a coroutine, which will go on from the barrier at which the warp stopped.
 void Block::enter_ring() {
   if (mode == Mode::Serial) enter_loops();
-  // The running warp is on stack 0, so it trades stacks with the warp that was given that one.
-  std::swap(residents[0]->stack, running->stack);
-  WarpSplit* split = running;
-  do {
+  WarpSplit* last = running;
+  for (u32 count = 0, w = running - splits; count < warp_count; count++) {
+    w = w + 1 < warp_count ? w + 1 : 0;
+    WarpSplit* split = &splits[w];
+    Warp& warp = warps[w];
+    warp.follower = warp.successor = nullptr;
+    split->stack = stack_for(w);
     residents[split->stack] = split;
-    split->site = split->warp->resume;
-    split->warp->follower = nullptr;
-    split->warp->stack_limit = stacks[split->stack].limit;
+    if (!warp.alive) {
+      split->state = State::Done;
+      continue;
+    }
+    split->site = warp.resume;
+    warp.stack_limit = stacks[split->stack].limit;
     if (split != running) split->sp = stacks[split->stack].prepare(run_kernel, this);
-  } while ((split = split->follower) != running);
+    split->leader = last;
+    last = last->follower = split;
+  }
   mode = Mode::Ring;
 }
 
 // Returns the warp that goes on, once one has saved its registers at a barrier but has no follower.
 Warp* Block::end_region(Warp* warp, u32 site, u32 mask) {
-  if (mode == Mode::Serial) return enter_loops(), warp->follower;
+  if (mode == Mode::Serial) return attend(warp)->enter_loops(), warp->follower;
   sync(warp, site, mask);
   warp->resume = site;  // Another split of the warp may have come to another barrier meanwhile.
   return warp;

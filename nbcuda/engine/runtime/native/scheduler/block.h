@@ -1,8 +1,8 @@
 // The scheduler of one block, whose warps take turns on one host thread.
 //
-// Where it can, a kernel's own code loops over the warps between barriers. Otherwise a warp is a
-// coroutine with a stack of its own. When some of its lanes must wait while others can
-// go on (at a barrier, a *.sync or in a spin loop), the warp becomes two warp splits. Its stack is
+// Where it can, a kernel's own code loops over the warps, a barrier region at a time. Otherwise a
+// warp is a coroutine with a stack of its own. When some of its lanes must wait while others can go
+// on (at a barrier, a *.sync or in a spin loop), the warp becomes two warp splits. Its stack is
 // copied, the call returns once in each copy, and Warp::owned says which lanes are running.
 //
 // In `if (lane < 16) __syncwarp(0xffff); else f();`, lanes 0 to 15 wait in one split while the
@@ -135,13 +135,11 @@ class Block {
   // block.cpp defines these methods.
   static void run_kernel(Block* block);
   void become(u64 index);
-  Warp* start_serially(u32 warp);
   Warp* go_on();
   bool map(u32 stack);
-  WarpSplit* bind(u32 warp, u32 stack);
+  void bind(u32 warp);
+  u32 stack_for(u32 warp) const;
   void enter_loops();
-  void link(u32 leader, u32 follower);
-  Warp* leave_loops(u32 ended);
   void enter_ring();
   void enter_general();
   void sync_first(u32 site);
@@ -181,7 +179,7 @@ class Block {
 
 // The kernel's loops go from warp to warp unseen, so each call that may wait first says which runs.
 inline Block* Block::attend(const Warp* warp) {
-  if (mode == Mode::Loops) running = &splits[warp->index];
+  if (mode <= Mode::Loops) running = residents[0] = &splits[warp->index];
   return this;
 }
 
