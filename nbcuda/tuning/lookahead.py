@@ -50,10 +50,8 @@ def _compile(runner: Runner, tasks: Sequence[Task]) -> None:
     with contextlib.suppress(Exception):
         kernel = runner.compiled(settings[0].defines)[1]
         image = for_the_engine(kernel.loaded.image)
-        symbol, codes = (
-            image.kernels[kernel.symbol].name,
-            [MachineCode(image.ptx, image.code, image.gpu)],
-        )
+        symbol = image.kernels[kernel.symbol].name
+        codes = [MachineCode(image.ptx, image.code, image.gpu)]
         if gpu := runner.problem.gpu:
             kernel.resources(gpu)
             codes.append(instrumented(image, symbol, image.gpu).code)

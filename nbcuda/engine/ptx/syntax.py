@@ -157,6 +157,11 @@ class Instruction:
         """Whether the instruction has any of the effects."""
         return bool(self._effects & effects.value)
 
+    @property
+    def is_bulk_copy(self) -> bool:
+        """Whether the instruction is one of TMA's copies."""
+        return self.opcode == "cp" and self.has(Effect.ASYNC_PROXY)
+
     @cached_property
     def _outputs(self) -> int:
         if not self.operands or self.has(Effect.NO_RESULT):

@@ -163,7 +163,7 @@ class Dataflow:
             yield from (store for store in stores if log.kinds[store.event] == PointKind.STORE)
         elif i.opcode == "st" and point.operand:
             yield from self.of_operand(point.operand, event, lane, start, size)
-        elif i.opcode == "cp" and i.has(Effect.ASYNC_PROXY):
+        elif i.is_bulk_copy:
             yield from (Piece(load, lane, start, size) for load in _loads_before(log, event))
         elif i.opcode == "cp":
             yield Piece(event - point.count, lane, start, size)

@@ -193,7 +193,7 @@ def _with_probes(
                 operands = (*i.operands, Immediate(part), Immediate(len(plan.groups)))
                 yield replace(i, mnemonic=f"probe.count.{i.mnemonic}", operands=operands)
                 plan.groups.append([op])
-        if is_bulk_copy(i):
+        if i.is_bulk_copy:  # TMA counts as a warp that moves 16 bytes for each lane.
             operands = (*i.operands, Immediate(i.site), Immediate(len(plan.groups)))
             yield replace(i, mnemonic=f"probe.count.{i.mnemonic}", operands=operands)
             target = Operation.ATOMIC if "reduce" in i.parts else Operation.STORE
@@ -241,11 +241,6 @@ def _accesses(i: Instruction, function: Function) -> Iterator[tuple[MemoryOperan
         source, target = MemoryOperand.of_copy(i, function, copy_size(i))
         yield of(source, Operation.LOAD)
         yield of(target, Operation.STORE, OpFlag.NEVER_PAIRS)
-
-
-def is_bulk_copy(i: Instruction) -> bool:
-    """TMA's copies are counted as if a warp made them, in requests of 16 bytes for each lane."""
-    return i.opcode == "cp" and i.has(Effect.ASYNC_PROXY)
 
 
 def _operation(i: Instruction) -> Operation:

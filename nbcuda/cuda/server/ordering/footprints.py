@@ -29,7 +29,7 @@ class FootprintProbes(Probes):
                     call_helper(warp, f"footprint_{'poll' if i in polls else touch}_read", access)
                 if i.has(Effect.STORES):
                     call_helper(warp, f"footprint_{touch}_write", access)
-            elif i.opcode == "cp" and i.has(Effect.ASYNC_PROXY):
+            elif i.is_bulk_copy:
                 warp.call_core("footprint_bulk_copy", i.site, *pass_copy(warp, i))
             if is_grid_wait(i):
                 warp.ir.call("nbcuda_footprint_grid_wait", [warp.pointer])

@@ -7,7 +7,7 @@ from nbcuda.hardware.rates import rates_of
 from nbcuda.tools.profiler.advice.tips import Baseline, Tip
 from nbcuda.tools.profiler.model.costs import L1
 from nbcuda.tools.profiler.observation import Traffic
-from nbcuda.tools.profiler.plan import Operation, is_bulk_copy
+from nbcuda.tools.profiler.plan import Operation
 from nbcuda.tools.profiler.requests import Request, by_line, excess, total, worst_request
 
 _WORTH_SAYING = 1.3  # A request is wasteful if it costs more than this many times the ideal.
@@ -16,7 +16,7 @@ _ALL_BANKS = 128  # Addresses this many bytes apart are in one bank.
 
 def tips(baseline: Baseline) -> Iterator[Tip]:
     for (line, space), every in by_line(baseline.observation).items():
-        group = [t for t in every if not is_bulk_copy(t.op.instruction)]  # These have no lanes.
+        group = [t for t in every if not t.op.instruction.is_bulk_copy]  # These have no lanes.
         atomics = [t for t in group if t.op.operation is Operation.ATOMIC]
         # Where ptxas merges accesses, it is the merged one that conflicts or does not.
         plain = [t for t in group if not (t.op.operation is Operation.ATOMIC or t.op.is_replaced)]

@@ -12,7 +12,7 @@ from nbcuda.hardware.rates import Rates, rates_of
 from nbcuda.tools.profiler.instructions import WARPGROUP, cost_of
 from nbcuda.tools.profiler.model.caches import SECTOR, Caches
 from nbcuda.tools.profiler.observation import Observation, Traffic
-from nbcuda.tools.profiler.plan import Operation, is_bulk_copy
+from nbcuda.tools.profiler.plan import Operation
 from nbcuda.tools.profiler.sass.changes import is_spill
 from nbcuda.tools.profiler.sass.decoding import Op, Unit
 
@@ -105,7 +105,7 @@ def _tile_wavefronts(i: Instruction) -> float:
 def _bulk_costs(observation: Observation, runs: Mapping[Op, float], gpu: Gpu) -> dict[Op, OpCost]:
     """Gives each of TMA's copies to its last op. They pass the L1 by, and no warp waits at them."""
     costs = {}
-    for i, op in {op.origin: op for op in runs if op.origin and is_bulk_copy(op.origin)}.items():
+    for i, op in {op.origin: op for op in runs if op.origin and op.origin.is_bulk_copy}.items():
         times, sides = runs[op] * observation.weight, observation.traffic_of(i, 0)
         cycles = sum(_data_cycles(t, gpu) for t in sides if t.space == "shared")
         sectors = sum(float(t.totals["units"]) for t in sides if t.space == "global")
@@ -126,9 +126,9 @@ def _access_costs(
         if is_spill(op, observation):
             cycles = max(rates.request_cycles, rates.wavefront_cycles * op.width / 4)
             costs[op] = OpCost(((L1, cycles),), rates.l1_latency + cycles)
-        elif (traffic := observation.traffic_of(op.origin, op.width)) and not is_bulk_copy(
-            traffic[0].op.instruction
-        ):
+        elif traffic := observation.traffic_of(op.origin, op.width):
+            if traffic[0].op.instruction.is_bulk_copy:
+                continue
             groups[traffic].append(op)
     for traffic, ops in groups.items():
         # A cp.async is both a load and a store, and the load speaks for the two.
