@@ -101,7 +101,7 @@ class WarpState:
         self._slots: dict[Register, list[tuple[Value, str, int]]] = {}
         self._buffers: dict[tuple[str, int], Value] = {}
         self.origins: Mapping[Operand, Symbol] = {}  # See `passes/provenance.py`.
-        self.unread: set[Register] = set()  # Neither the code nor a probe reads these.
+        self.unread: set[Register] | None = None  # With None, a probe may read any result.
         self.trailing_zeros: TrailingZeros = lambda _: 0
         self.hoisted: dict[Register, Value | AffineValue] = {}  # These need no slot.
         self._may_hoist: set[Register] = set()

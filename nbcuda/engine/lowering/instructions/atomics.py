@@ -47,7 +47,7 @@ def _atomic(warp: WarpState, i: Instruction) -> None:
 
     def unchecked(*places: Value) -> None:
         is_count = (name, kind, operands[0].lanes) == ("add", "u32", 0)
-        if is_count and warp.unread.issuperset(i.writes):
+        if is_count and warp.unread is not None and warp.unread.issuperset(i.writes):
             warp.ir.call("nbcuda_count_in_shared", [warp.pointer, *places, operands[0]])
         else:
             warp.pass_operands(*operands)
