@@ -106,3 +106,12 @@ def test_the_containers_memory_is_the_limit(container):
 def test_the_containers_cores_are_the_limit(container):
     (container / "cpu.max").write_text("50000 100000\n")
     assert machine.cores() == 1
+
+
+def test_an_overrun_is_not_taken_for_a_use_of_a_large_array_that_was_there_before():
+    overrun = nbcuda.compile("__global__ void k(char* x) { x[40 << 20] = 1; }")["k"][1, 1]
+    for _ in range(2 * 512):  # The allocator's zones are all used, and then used again.
+        bindings.free(bindings.allocate(64 << 20))
+    with pytest.raises(nbcuda.KernelFault) as caught:
+        overrun(np.zeros(8, np.int8))
+    assert caught.value.diagnostics[0].code == "out-of-bounds"

@@ -61,6 +61,13 @@ struct Allocator {
     return true;
   }
 
+  // Forgets the rest of a freed array whose slot is to be used again. An overrun of the new array
+  // would otherwise pass for a use of the old one.
+  void forget_freed(u64 number) {
+    u64 begin = slot(number).begin;
+    while (begin && slot(++number).begin == begin) slot(number) = {};
+  }
+
   // Finds device addresses for host memory, and returns the first, or 0 if there is no room. If
   // `host` is null, the caller is to map the memory at the device address itself.
   u64 insert(u8* host, u64 size, u64 alignment = 1, u64 skew = 0) {
@@ -77,6 +84,7 @@ struct Allocator {
       if (!fits) continue;
       u64 begin = (first_slot + position) * SLOT_SIZE + offset;
       if (!host) host = reinterpret_cast<u8*>(begin);
+      forget_freed(first_slot + position + count - 1);
       for (u64 i = 0; i < count; i++) slot(first_slot + position + i) = {begin, size, host, 0};
       live_in_zone[zone]++;
       return begin;
