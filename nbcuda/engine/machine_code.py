@@ -4,7 +4,7 @@ import functools
 import importlib.metadata
 import inspect
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from nbcuda.diagnostics import OutOfMemoryError
@@ -13,6 +13,7 @@ from nbcuda.engine.faults import Extent, Fault, MbarrierWait
 from nbcuda.engine.layout import PARAMS_ADDRESS, SharedLayout, pack, stack_sizes
 from nbcuda.engine.lowering import Unsupported, lower_for
 from nbcuda.engine.lowering.probes import Probes
+from nbcuda.engine.lowering.threaded_code import is_worthwhile
 from nbcuda.engine.passes.block_form import BlockForm
 from nbcuda.engine.passes.control_flow import has_loop
 from nbcuda.engine.runtime import abi, machine
@@ -30,6 +31,10 @@ class MachineCode:
     module: ptx.Module
     gpu: Gpu = abi.GPU
     probes: Probes = field(default_factory=Probes)
+
+    def form_for(self, symbol: str, grid: Grid, block: Block) -> BlockForm:
+        is_threaded = is_worthwhile(self.module.functions[symbol], grid.size * block.size)
+        return replace(BlockForm.of(block), is_threaded=is_threaded)
 
     def object_file(self, symbol: str, form: BlockForm) -> Path:
         """Returns the path of a kernel's object file, and compiles it if it is not cached."""

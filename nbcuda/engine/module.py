@@ -51,6 +51,7 @@ class EngineModule:
         self.code, module = code, code.module
         self._entries: dict[tuple[str, BlockForm], int] = {}
         self._describe = functools.lru_cache(_KEPT_LAUNCHES)(self.code.describe)
+        self._form_for = functools.lru_cache(_KEPT_LAUNCHES)(self.code.form_for)
         own: dict[str, Extent] = {}
         weakref.finalize(self, _free, own).atexit = False
         new = [variable for variable in module.variables if variable.name not in (borrowed or ())]
@@ -86,7 +87,7 @@ class EngineModule:
     ) -> Outcome:
         """Runs a kernel until it ends or is interrupted. The caller checks the GPU's limits."""
         launch = abi.Launch.from_buffer_copy(self._describe(symbol, grid, block, shared, cluster))
-        launch.kernel = self._entry(symbol, BlockForm.of(block))
+        launch.kernel = self._entry(symbol, self._form_for(symbol, grid, block))
         launch.params, launch.params_size = params, len(params)
         launch.variables, launch.threads = self._addresses, machine.cores() if grid.size > 1 else 1
         if observer:

@@ -10,7 +10,6 @@ from concurrent import futures
 
 from nbcuda.compiler import for_the_engine
 from nbcuda.engine.machine_code import MachineCode
-from nbcuda.engine.passes.block_form import BlockForm
 from nbcuda.engine.runtime import machine
 from nbcuda.toolchain import progress
 from nbcuda.tools.profiler.profiler import instrumented
@@ -57,5 +56,6 @@ def _compile(runner: Runner, tasks: Sequence[Task]) -> None:
             codes.append(instrumented(image, symbol, image.gpu).code)
         if runner.problem.sample and (sliced := runner.sliced(kernel)):
             codes.append(sliced.code)
-        for code, form in itertools.product(codes, {BlockForm.of(s.block) for s in settings}):
-            code.object_file(symbol, form)
+        for code in codes:
+            for form in {code.form_for(symbol, s.grid, s.block) for s in settings}:
+                code.object_file(symbol, form)

@@ -12,7 +12,6 @@ from nbcuda.diagnostics import Diagnostic
 from nbcuda.engine import Extent, FaultKind, Unsupported
 from nbcuda.engine.lowering.probes import Probes
 from nbcuda.engine.machine_code import MachineCode
-from nbcuda.engine.passes.block_form import BlockForm
 from nbcuda.engine.runtime import abi, machine
 from nbcuda.hardware import LaunchConfig
 from nbcuda.kernels.configuration import ConfigError, check_config
@@ -111,7 +110,8 @@ class LaunchService(Service):
 def _compile(
     kernel: ProgramKernel, code: MachineCode, config: LaunchConfig, threads: int
 ) -> msg.KernelCode:
-    path = code.object_file(kernel.entry.name, BlockForm.of(config.block))
+    form = code.form_for(kernel.entry.name, config.grid, config.block)
+    path = code.object_file(kernel.entry.name, form)
     shape = config.grid, config.block, config.shared
     launch = code.describe(kernel.entry.name, *shape, config.cluster)
     launch.threads = threads

@@ -5,6 +5,7 @@ that has any. For `if (threadIdx.x < 8) a; else b; c;` the branch leaves 0x00000
 0xFFFFFF00 at `b`. Each of those runs in turn and adds its lanes to `c`, which then runs once.
 """
 
+from nbcuda.engine.lowering import threaded_code
 from nbcuda.engine.lowering.ir import Builder, Value
 from nbcuda.engine.lowering.outlining import Outliner, is_long
 from nbcuda.engine.lowering.probes import Probes
@@ -42,7 +43,9 @@ class FunctionLowering:
         if may_loop:
             self.warp.hoist(uniformity.written_once(instructions) - self.facts.unset)
             self.warp.unread = uniformity.unread(self.blocks)
-        self.outlined = outliner.blocks_to_outline(self.warp, self.blocks)
+        is_threaded = function.is_kernel and unit.form.is_threaded
+        self.threaded = threaded_code.cold_blocks(self.blocks) if is_threaded else set()
+        self.outlined = outliner.blocks_to_outline(self.warp, self.blocks) | self.threaded
         self.in_loops = in_loops(self.blocks)
         self.waiting = [ir.slot("i32") for _ in self.blocks]
         self.dispatchers: dict[tuple[tuple[int, ...], str], str] = {}
@@ -111,15 +114,17 @@ class FunctionLowering:
         ir.store(ir.constant(0), self.waiting[block.index])
         warp.begin_block(block.instructions, mask, lambda: self.resume(block))
         ends_region = self.loops is not None and block in self.loops.plan.saved
-        is_outlined, live_out = block in self.outlined, self.facts.live_out[block.index]
-        pins = {} if is_outlined else pinning.pins(block, live_out)
+        live_out = self.facts.live_out[block.index]
+        pins = {} if block in self.outlined else pinning.pins(block, live_out)
         for instruction in block.instructions[: -1 if ends_region else None]:
             if instruction in pins:
                 warp.pin(pins[instruction])
             try:
                 warp.site = ir.constant(instruction.site)
                 with self.around(instruction):
-                    self.lower_instruction(instruction, is_outlined)
+                    self.lower_instruction(instruction, block)
+                if block in self.threaded:
+                    warp.spill(instruction.writes)
             except Unsupported as error:
                 error.instruction = instruction
                 raise
@@ -143,11 +148,13 @@ class FunctionLowering:
         elif not (barrier and self.warp.is_converged):
             self.warp.mask = self.warp.field("owned", "i32") & self.warp.field("alive", "i32")
 
-    def lower_instruction(self, i: Instruction, is_outlined: bool) -> None:
+    def lower_instruction(self, i: Instruction, block: BasicBlock) -> None:
         warp, lower = self.warp, rule_for(i).lower
         if i.writes and i.writes[0] in warp.strides:
             warp.lower_affine(i, lower)
-        elif is_outlined and is_long(i):
+        elif block in self.threaded and threaded_code.suits(warp, i):
+            threaded_code.call(warp, i)
+        elif block in self.outlined and is_long(i):
             self.outliner.call(warp, i)
         else:
             lower(warp, i)
@@ -186,13 +193,12 @@ class FunctionLowering:
         ir, warp = self.ir, self.warp
         if block.condition is None:
             return self.send(block, [(block.successors[0], warp.mask)])
-        condition = warp.read(block.condition, "pred")
         if block.condition in self.facts.varying:
-            taken = warp.to_bits(condition, is_hot=block in self.in_loops)
+            taken = warp.mask_of(block.condition, is_hot=block in self.in_loops)
             masks = (warp.mask & taken, warp.mask & ~taken)
             return self.send(block, list(zip(block.successors, masks, strict=True)))
         labels = ir.fresh("taken"), ir.fresh("untaken")
-        ir.branch(condition, *labels)
+        ir.branch(warp.read(block.condition, "pred"), *labels)
         for label, successor in zip(labels, block.successors, strict=True):
             ir.begin(label)
             self.send(block, [(successor, warp.mask)])

@@ -230,6 +230,9 @@ class Builder:
         self._count += 1
         return f"{prefix}{self._count}"
 
+    def parameter(self, like: Value) -> Value:
+        return Value(self, self.fresh("%p"), like.kind, like.lanes)
+
     def emit(self, text: str) -> None:
         self.lines.append(f"  {text}")
 
@@ -303,7 +306,7 @@ class Builder:
         """Calls a function that `body` writes, from its parameters, at the name's first use."""
         if (symbol := f'"{name}"') not in self.declarations:
             inner = Builder(self.declarations)
-            taken = [Value(inner, inner.fresh("%p"), x.kind, x.lanes) for x in arguments]
+            taken = list(map(inner.parameter, arguments))
             body(*taken)
             inner.emit("ret void")
             self.declarations[symbol] = inner.definition("internal void", symbol, taken)
@@ -313,8 +316,19 @@ class Builder:
         """Returns a pointer to a new stack variable that starts as zero."""
         name, type = self.fresh("%s"), spell(kind, lanes)
         self.preamble.append(f"  {name} = alloca {type}")
-        self.preamble.append(f"  store {type} zeroinitializer, {type}* {name}")
-        return Value(self, name, f"{type}*")
+        slot = Value(self, name, f"{type}*")
+        if lanes:  # Without optimisation, LLVM is far quicker over a call than over a wide store.
+            lines, self.lines = self.lines, self.preamble
+            start = self.value(f"bitcast {slot} to i8*", "i8*")
+            size = self.constant(Value(self, "", kind, lanes).size, "i64")
+            self.call(
+                "llvm.memset.p0i8.i64",
+                [start, self.constant(0, "i8"), size, self.constant(0, "i1")],
+            )
+            self.lines = lines
+        else:
+            self.preamble.append(f"  store {type} zeroinitializer, {slot}")
+        return slot
 
     def buffer(self, size: int) -> Value:
         """Returns a pointer to scratch bytes on the stack."""

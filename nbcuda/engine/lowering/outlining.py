@@ -57,7 +57,7 @@ class Outliner:
         if key not in self._functions:
             self._functions[key] = self._define(warp, general, inputs)
         name, results = self._functions[key]
-        returned = warp.ir.call(name, _arguments(warp, inputs), _record(results))
+        returned = warp.ir.call(name, arguments_of(warp, inputs), _record(results))
         for index, (register, like) in enumerate(zip(i.writes, results, strict=True)):
             result = warp.ir.value(f"extractvalue {returned}, {index}", like.kind, like.lanes)
             warp.write(register, result)
@@ -67,28 +67,15 @@ class Outliner:
     ) -> tuple[str, list[Value]]:
         name, ir = f"outlined{len(self._functions)}", Builder(outer.ir.declarations)
         ir.declarations[name] = ""
-
-        def parameter(like: Value) -> Value:
-            return Value(ir, ir.fresh("%p"), like.kind, like.lanes)
-
-        given = {
-            register: AffineValue.of(x.stride, list(map(parameter, x.scalars)), x.row)
-            if isinstance(x, AffineValue)
-            else parameter(x)
-            for register, x in inputs.items()
-        }
-        varying = {r for r, x in given.items() if isinstance(x, AffineValue) or x.lanes}
-        strides = {r: x.stride for r, x in given.items() if isinstance(x, AffineValue)}
-        warp = WarpState(outer.unit, outer.function, ir, varying, strides)
-        warp.site = Value(ir, "%site", "i32")
-        warp.begin_with(given)
+        given = {register: parameter_for(ir, value) for register, value in inputs.items()}
+        warp = outer.for_function(ir, given, set())
         rule_for(i).lower(warp, i)
         results = [warp.read(register, f"b{register.bits}") for register in i.writes]
         record = Value(ir, "undef", _record(results))
         for index, result in enumerate(results):
             record = ir.value(f"insertvalue {record}, {result}, {index}", record.kind)
         ir.emit(f"ret {record}")
-        taken = _arguments(warp, given)
+        taken = arguments_of(warp, given)
         self.definitions.append(ir.definition(f"internal {record.kind}", name, taken))
         return name, results
 
@@ -129,10 +116,16 @@ def _generalise(
     return replace(i, operands=tuple(operands))
 
 
-def _arguments(warp: WarpState, inputs: dict[Register, Value | AffineValue]) -> list[Value]:
+def arguments_of(warp: WarpState, inputs: dict[Register, Value | AffineValue]) -> list[Value]:
     """Returns what is passed to an outlined function, in order."""
     parts = (part for value in inputs.values() for part in _parts(value))
     return [warp.pointer, warp.mask, warp.frame_start, warp.site, *parts]
+
+
+def parameter_for(ir: Builder, like: Value | AffineValue) -> Value | AffineValue:
+    if isinstance(like, AffineValue):
+        return AffineValue.of(like.stride, list(map(ir.parameter, like.scalars)), like.row)
+    return ir.parameter(like)
 
 
 def _parts(value: Value | AffineValue) -> list[Value]:

@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain
 from typing import Any, TypeVar
@@ -56,10 +56,15 @@ class Unit:
     shared: SharedLayout
     target: Target
     form: BlockForm
+    threaded: dict[object, str] = field(default_factory=dict)  # See `threaded_code.py`.
 
     @cached_property
     def callees_poll(self) -> bool:
         return any(may_wait(i) for function in self.functions[1:] for i in function.instructions)
+
+    @cached_property
+    def frames(self) -> dict[Function, Frame]:
+        return {function: Frame.of(function) for function in self.functions}
 
     @cached_property
     def frees(self) -> bool:
@@ -93,7 +98,7 @@ class WarpState:
         self.pointer = Value(ir, "%warp", "i8*")
         self.frame_start = Value(ir, "%frame", "i64")
         self.site = ir.constant(0)  # This is the site of the instruction that is being lowered.
-        self.frame = Frame.of(function)
+        self.frame = unit.frames[function]
         self.param_offsets, _ = pack(unit.kernel.params)
         self.scratch = ir.buffer(abi.SCRATCH_SIZE)
         self.addresses = ir.buffer(8 * WARP_SIZE)
@@ -126,10 +131,22 @@ class WarpState:
         self._packed: dict[str, Value] = {}  # These predicates are known as masks too.
         self._affine_values: dict[Register, AffineValue] = {}
 
-    def begin_with(self, given: Mapping[Register, Value | AffineValue]) -> None:
-        """Gives registers their first values, as an outlined function's parameters do."""
-        self._affine_values = {r: x for r, x in given.items() if isinstance(x, AffineValue)}
-        self._values = {r: x for r, x in given.items() if isinstance(x, Value)}
+    def for_function(
+        self, ir: Builder, given: Mapping[Register, Value | AffineValue], vectors: set[Register]
+    ) -> "WarpState":
+        """Returns the state in an outlined function, whose parameters give registers' values."""
+        affine = {r: x for r, x in given.items() if isinstance(x, AffineValue)}
+        values = {r: x for r, x in given.items() if isinstance(x, Value)}
+        varying = {*vectors, *affine, *(r for r, x in values.items() if x.lanes)}
+        inner = WarpState(
+            self.unit, self.function, ir, varying, {r: x.stride for r, x in affine.items()}
+        )
+        inner.site, inner._affine_values, inner._values = Value(ir, "%site", "i32"), affine, values
+        return inner
+
+    def use_slots(self, slots: Mapping[Register, Value]) -> None:
+        """Keeps some vector registers in another function's slots."""
+        self._slots |= {r: [(slot, *self._storage(r)[0])] for r, slot in slots.items()}
 
     def once(self, key: object, make: Callable[[], _T]) -> _T:
         """Returns `make()`, which runs only once for each key in a basic block."""
@@ -150,19 +167,47 @@ class WarpState:
                 for (slot, _, _), scalar in zip(self.slots_of(register), scalars, strict=True):
                     self.ir.store(scalar, slot)
                 continue
-            value = self._values[register]
+            if (value := self._values.get(register)) is None:  # It has been spilled.
+                continue
             if register in self._may_hoist and value.is_hoisted and register not in self.varying:
                 self.hoisted[register] = value
-                continue
-            if register.bits == 1 and register in self.varying:
-                value = self.to_bits(value)
-                if register in blended:
-                    value = value & self.mask | self._stored(register) & ~self.mask
-            elif register in blended:
-                value = self.active.select(value, self._stored(register))
-            elif register in self.varying:
-                value = value.widen(WARP_SIZE)
-            self.ir.store(value, self.slots_of(register)[0][0])
+            else:
+                self._store(register, value, is_blended=register in blended)
+
+    def _store(self, register: Register, value: Value, is_blended: bool) -> None:
+        if register.bits == 1 and register in self.varying:
+            value = self.to_bits(value)
+            if is_blended:
+                value = value & self.mask | self._stored(register) & ~self.mask
+        elif is_blended:
+            value = self.active.select(value, self._stored(register))
+        elif register in self.varying:
+            value = value.widen(WARP_SIZE)
+        self.ir.store(value, self.slots_of(register)[0][0])
+
+    def is_vector(self, register: Register) -> bool:
+        return register in self.varying and register not in self.strides
+
+    def spill(self, registers: Iterable[Register]) -> None:
+        """Moves the active lanes of some vector registers into their slots, in mid-block."""
+        for register in filter(self.is_vector, registers):
+            if value := self._values.pop(register, None):
+                self._store(register, value, is_blended=not self.is_converged)
+
+    def forget(self, registers: Iterable[Register]) -> None:
+        """Drops the values of registers whose slots a call has written."""
+        for register in registers:
+            self._values.pop(register, None)
+
+    def mask_of(self, predicate: Register, is_hot: bool) -> Value:
+        """Returns a varying predicate's bits. A hot branch may get longer but quicker code."""
+        if predicate not in self._values:
+            return ~self._stored(predicate) if predicate.negated else self._stored(predicate)
+        value = self._register(predicate)
+        is_vector = value.lanes and value.name not in self._packed
+        if is_hot and is_vector and self.unit.target.sign_mask_intrinsic:
+            return sign_mask(self.unit.target, value)
+        return self.to_bits(value)
 
     def pin(self, registers: set[Register]) -> None:
         """Makes LLVM compute these registers now, and not spill their inputs to do it later."""
@@ -250,12 +295,9 @@ class WarpState:
     def lane_ids(self) -> Value:
         return self.ir.vector(range(WARP_SIZE))
 
-    def to_bits(self, predicate: Value, is_hot: bool = False) -> Value:
-        """Packs a predicate into a mask. If the code is hot, a longer but quicker way may serve."""
+    def to_bits(self, predicate: Value) -> Value:
         if predicate.name in self._packed:
             return self._packed[predicate.name]
-        if is_hot and predicate.lanes and self.unit.target.sign_mask_intrinsic:
-            return sign_mask(self.unit.target, predicate)
         return predicate.reinterpret("i32") if predicate.lanes else predicate.resize(32, True)
 
     def to_lanes(self, bits: Value) -> Value:

@@ -18,6 +18,7 @@ class BlockForm:
     has_full_warps: bool
     is_warp_wide: bool  # The width is a multiple of 32.
     is_row_wide: bool = False  # The width is one row, so every row has the same `threadIdx.x`.
+    is_threaded: bool = False  # Few blocks run a huge kernel. See `lowering/threaded_code.py`.
 
     @classmethod
     def of(cls, block: Block) -> "BlockForm":

@@ -155,7 +155,7 @@ class Instruction:
 
     def has(self, effects: Effect) -> bool:
         """Whether the instruction has any of the effects."""
-        return bool(self._effects & effects.value)
+        return bool(self._effects & effects._value_)
 
     @property
     def is_bulk_copy(self) -> bool:
