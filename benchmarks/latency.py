@@ -115,6 +115,13 @@ def long_kernel(edit: int) -> None:
     nbcuda.compile(LINES % edit)["lines"][1, 32](x, x.copy(), 1023)
 
 
+def long_kernel_by_nvrtc(edit: int) -> None:
+    from nbcuda import compiler, devices, toolchain  # The first release has no `compiler`.
+
+    job = compiler.job_for(compiler.source_of(LINES % edit), (), devices.get_device("cpu"))
+    assert toolchain.nvrtc.try_build(job)
+
+
 def tab(typed: str) -> None:
     with provisionalcompleter():
         text = f"%%cuda\n// {next(EDITS)}\n{typed}"
@@ -163,8 +170,12 @@ def main(folder: Path) -> None:
     first_tabs = [seconds(lambda typed=typed: tab(typed)) for typed in TYPED]
     tabs = [medians(lambda typed=typed: tab(typed))[0] for typed in TYPED]
     with installs.process(installs.RELEASE) as in_release:
-        sides = lambda: long_kernel(next(EDITS)), lambda: in_release(long_kernel, next(EDITS))
-        lines, lines_in_release = medians(*sides, runs=3)
+        lines, lines_in_release, lines_by_nvrtc = medians(
+            lambda: long_kernel(next(EDITS)),
+            lambda: in_release(long_kernel, next(EDITS)),
+            lambda: long_kernel_by_nvrtc(next(EDITS)),
+            runs=3,
+        )
     long, nvccs = medians(loads, loads_by_nvcc, runs=5)
     saxpy, d = shell.user_ns["saxpy"], nbcuda.to_device(x)
     (tiny,) = medians(lambda: saxpy[1, 32](2, d, d, 32), runs=9999)
@@ -182,6 +193,7 @@ def main(folder: Path) -> None:
         "The first Tab after a new `#include`, the worst of them": max(first_tabs),
         "A kernel of 1,000 lines, from source to its first result": lines,
         f"That kernel in release {installs.RELEASE}": lines_in_release,
+        "NVRTC and its ptxas alone on that kernel": lines_by_nvrtc,
         "A kernel with 1,000 unrolled loads, from source to its first result": long,
         "`nvcc -cubin` alone on that kernel": nvccs,
         "A launch of one warp on device arrays": tiny,

@@ -26,7 +26,7 @@ from nbcuda.engine.ptx import (
     Register,
 )
 
-# An instruction and a block take about this many lines of IR. A huge kernel is never optimised.
+# An instruction and a block take about this many lines of IR. More than `_HUGE` lines are slow.
 _FOR_AN_INSTRUCTION, _FOR_A_BLOCK, _HUGE = 4, 15, 12_000
 _MOST_THREADS = 1 << 16
 # The rules for these opcodes treat a literal as they do a register.
@@ -39,10 +39,7 @@ _OPCODES = {
 
 def is_worthwhile(kernel: Function, threads: int) -> bool:
     """Whether a launch would spend less time in the calls than they save the compiler."""
-    if (
-        threads > _MOST_THREADS
-        or len(kernel.body or ()) * (_FOR_A_BLOCK + _FOR_AN_INSTRUCTION) < _HUGE
-    ):
+    if threads > _MOST_THREADS:
         return False
     cold = cold_blocks(basic_blocks(kernel))
     return sum(_FOR_A_BLOCK + _FOR_AN_INSTRUCTION * len(b.instructions) for b in cold) > _HUGE
