@@ -49,6 +49,7 @@ def expression(rng, depth):
             (f"{a} << {n}", lambda *t: f(*t) << n),
             (f"{a} >> {n}", lambda *t: f(*t) >> n),
             (f"{a} & {n}", lambda *t: f(*t) & n),
+            (f"{a} & ~{n}ul", lambda *t: f(*t) & ~n),
         ]
     )
     return f"(({wide})({text}))", lambda *t: wrap(function(*t), wide)
@@ -141,3 +142,26 @@ def test_an_address_that_is_only_partly_known_to_be_aligned_is_tested(index):
     with pytest.raises(nbcuda.KernelFault) as caught:
         k[1, 32](out, 1)
     assert caught.value.diagnostics[0].code == "misaligned"
+
+
+def test_indices_that_are_put_together_from_bits():
+    """Each shift leaves the lane's bits alone for some blocks, and overlaps them for others."""
+    forms = [
+        "x * {k} | u << {n}",
+        "x * {k} ^ (u + y) << {n}",
+        "x * {k} % (1 << {n}) + (u << {n})",
+        "x * {k} & ~((1 << {n}) - 1)",
+        "(x * {k} & (1 << {n}) - 1) + u * {k}",
+        "(x * {k} + (u << 9)) % 2**32 >> {n}",
+    ]
+    cases = [form.format(k=k, n=n) for form in forms for k in (1, 4) for n in range(3, 8)]
+    stores = "".join(
+        f"out[{n} * 128] = {text.replace(' % 2**32', '')};" for n, text in enumerate(cases)
+    )
+    indices = kernel(f"""__global__ void k(unsigned* out, unsigned u) {{
+      unsigned x = threadIdx.x, y = threadIdx.y; out += y * blockDim.x + x; {stores} }}""")
+    for (width, height), u in itertools.product(BLOCKS, (5, 2**32 - 3)):
+        indices[1, (width, height)](out := np.zeros((len(cases), 128), np.uint32), u)
+        y, x = np.divmod(np.arange(width * height), width)
+        expected = [eval(text, {}, {"x": x, "y": y, "u": u}) % 2**32 for text in cases]
+        assert_array_equal(out[:, : x.size], expected, f"{width}, {u}")

@@ -23,7 +23,20 @@ from nbcuda.hardware import WARP_SIZE
 _MOST_WIDENINGS = 3
 _SPECIAL = {"%tid.x": 1, "%laneid": 1, "%tid.y": 0, "%tid.z": 0}
 _LINEAR = {"mov", "cvta", "cvt", "add", "sub", "neg", "not", "mul", "mad", "shl"}
-_INTEGER = _LINEAR | {"shr", "and", "or", "xor", "min", "max", "abs", "div", "rem", "bfe", "selp"}
+_INTEGER = _LINEAR | {
+    "shr",
+    "and",
+    "or",
+    "xor",
+    "min",
+    "max",
+    "abs",
+    "div",
+    "rem",
+    "bfe",
+    "bfi",
+    "selp",
+}
 
 
 @dataclass(frozen=True)
@@ -41,7 +54,8 @@ class Stride:
 
     step: int = 0
     widenings: tuple[Widening, ...] = ()
-    is_aligned: bool = False  # An aligned row counts up from a multiple of its length.
+    # An aligned value has the lane's place in its run as a field of bits, which starts at `step`.
+    is_aligned: bool = False
     spans_warp: bool = True  # Each row goes on from where the one before it ends.
     repeats: bool = True  # All the rows are equal.
 
@@ -65,7 +79,9 @@ class Stride:
 
     def __mul__(self, factor: int) -> "Stride":
         scaled = (replace(item, scale=item.scale * factor) for item in self.widenings)
-        return Stride(self.step * factor, tuple(scaled), False, self.spans_warp, self.repeats)
+        step = self.step * factor
+        is_aligned = self.is_aligned and step.bit_count() == 1 and 0 < step * WARP_SIZE <= 1 << 31
+        return Stride(step, tuple(scaled), is_aligned, self.spans_warp, self.repeats)
 
     def cut(self, bits: int) -> "Stride":
         """Returns the stride of the value's low bits."""
@@ -102,29 +118,38 @@ def strides(
         before = dict(found)
         for item in instructions:
             for register in filter(facts.varying.__contains__, item.writes):
-                stride = _result(item, map(of, item.operands[1:]), form.row)
+                stride = _merged(item, of, zeros, form.row)
+                stride = stride or _result(item, map(of, item.operands[1:]), form.row)
                 if stride and register not in single:
                     stride = replace(stride, is_aligned=False)
-                elif stride and _keeps_alignment(item, of, zeros, stride.run(form.row)):
-                    stride = replace(stride, is_aligned=True)
                 found[register] = _meet(found.get(register, stride), stride)
     return {register: stride for register, stride in found.items() if stride}
 
 
-def _keeps_alignment(
-    i: Instruction, of: Callable[[Operand], Stride | None], zeros: TrailingZeros, run: int
-) -> bool:
-    """Whether an instruction adds a multiple of `run` to an aligned value."""
-    if i.opcode not in ("add", "mad") or i.writes[0].bits != 32:
-        return False
-    *firsts, last = i.operands[1:]
-    orders = [(last, firsts)] + [(firsts[0], [last])] * (i.opcode == "add")
-    return any(
-        (of(aligned) or Stride()).is_aligned
-        and all((of(factor) or Stride(1)).is_zero for factor in factors)
-        and 1 << sum(map(zeros, factors)) >= run
-        for aligned, factors in orders
-    )
+def _merged(
+    i: Instruction, of: Callable[[Operand], Stride | None], zeros: TrailingZeros, row: int
+) -> Stride | None:
+    """Returns the stride of an aligned value into which other bits are put, above the lane's."""
+    # Each choice has the aligned operand, the others, and the low bits that those leave alone.
+    choices: list[tuple[Operand, list[Operand], int]]
+    match i.mnemonic, i.operands[1:]:
+        case "add.s32" | "add.u32" | "or.b32" | "xor.b32", (a, b):
+            choices = [(a, [b], zeros(b)), (b, [a], zeros(a))]
+        case "mad.lo.s32" | "mad.lo.u32", (a, b, c):
+            choices = [(c, [a, b], zeros(a) + zeros(b))]
+        case "bfi.b32", (field, base, Immediate(0), Immediate(length)):
+            choices = [(field, [base], length % 256)]
+        case "bfi.b32", (field, base, Immediate(start), Immediate()):
+            choices = [(base, [field], start % 256)]
+        case _:
+            return None
+    for operand, others, spared in choices:
+        aligned, rest = of(operand), [x for x in map(of, others) if x and x.is_zero]
+        if aligned and aligned.is_aligned and len(rest) == len(others):
+            total = sum(rest, aligned)
+            if 1 << spared >= total.step * total.run(row):
+                return replace(total, is_aligned=True)
+    return None
 
 
 def _meet(a: Stride | None, b: Stride | None) -> Stride | None:
@@ -185,15 +210,21 @@ def _linear_result(i: Instruction, operands: list[Stride], row: int) -> Stride |
             return sum(others[1:], a * factor)
         case "shl", int(amount) if 0 <= amount < bits:
             return a * (1 << amount)
-        case "shr", int(amount) if a.is_aligned and row.bit_length() - 1 <= amount < bits:
-            is_uniform = a.repeats or (a.spans_warp and amount > 4)
+        case "shr", int(amount) if (
+            a.is_aligned and (a.step * row).bit_length() <= amount + 1 <= bits
+        ):
+            is_uniform = a.repeats or (a.spans_warp and 1 << amount >= a.step * WARP_SIZE)
             return Stride(spans_warp=is_uniform, repeats=is_uniform)
-        case "and", int(mask) if a.is_aligned and mask % row in (0, row - 1):
-            spans_warp = a.spans_warp and mask % WARP_SIZE in (0, WARP_SIZE - 1)
-            if mask % row:
+        case "and", int(mask) if a.is_aligned and _is_all_or_none(mask, a.step * (row - 1)):
+            spans_warp = a.spans_warp and _is_all_or_none(mask, a.step * (WARP_SIZE - 1))
+            if mask & a.step:
                 return replace(a, spans_warp=spans_warp)
             return Stride(spans_warp=spans_warp or a.repeats, repeats=spans_warp or a.repeats)
     return None
+
+
+def _is_all_or_none(mask: int, bits: int) -> bool:
+    return mask & bits in (0, bits)
 
 
 def _signed(number: int, bits: int) -> int:

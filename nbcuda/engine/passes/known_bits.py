@@ -13,7 +13,7 @@ from nbcuda.hardware import WARP_SIZE
 
 TrailingZeros = Callable[[Operand], int]
 
-_MOST = 5  # Neither a warp nor an access is aligned to more than 32.
+_MOST = 16  # No use needs more, and a loop that shifts a value needs a limit.
 _INTEGERS = {f"{kind}{bits}" for kind in "bsu" for bits in (32, 64)}
 
 
@@ -50,7 +50,7 @@ def _result(i: Instruction, of: TrailingZeros) -> int:
     if not {"lo", "wide", i.type}.issuperset(i.parts[1:]):
         return 0
     match i.opcode, i.operands[1:]:
-        case "mov" | "add" | "sub", operands:
+        case "mov" | "add" | "sub" | "or" | "xor", operands:
             return min(map(of, operands))
         case "mul" | "mad", (a, b, *addend):
             return min([of(a) + of(b), *map(of, addend)])
