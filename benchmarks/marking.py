@@ -134,6 +134,8 @@ def main(course: Path, options: argparse.Namespace) -> None:
     kinds = HONEST + BROKEN if options.each_kind else kinds
     students = {f"student{n:03}" if n else FORMULA: kind for n, kind in enumerate(kinds)}
     os.environ["NBCUDA_CACHE"] = str(options.cache or course / "cache")
+    # nbgrader runs `alembic` by its name, and this environment may not have been activated.
+    os.environ["PATH"] = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
     (course / "nbgrader_config.py").write_text(CONFIG)
     (source := course / "source" / ASSIGNMENT).mkdir(parents=True)
     nbformat.write(source_notebook(), source / f"{ASSIGNMENT}.ipynb")
