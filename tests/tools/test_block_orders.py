@@ -137,7 +137,11 @@ def test_each_removal_from_a_scan_is_caught(scans):
 
 
 @pytest.mark.parametrize(("skip", "is_right"), [(0, True), (-3, True), (-4, False)])
-def test_an_answer_that_is_wrong_only_beside_an_unfinished_block(scans, skip, is_right):
+def test_an_answer_that_is_wrong_only_beside_an_unfinished_block(
+    scans, skip, is_right, monkeypatch
+):
+    monkeypatch.setenv("NBCUDA_THREADS", "1")  # On two, the plain run may be wrong already.
+
     def inputs(n):
         x, _, *spare = scan_arguments(n // 40)
         return dict(zip(("sums", "prefixes", "flags"), spare, strict=True), x=x, skip=skip)
