@@ -62,6 +62,7 @@ CASES = {
     "no_file": ('int n; fscanf(fopen("/no/such/file", "r"), "%d", &n); small();', SEGV, ["`fscanf` reads", "fopen found"]),
     "off_the_stack": ("int a[9]; for (volatile int* p = hidden(a + 99);; p++) *p = 1;", SEGV, ["this writes at 0x", "index out of range"]),
     "smashed": ("int a[4]; memset(hidden(a), 1, hidden(64)); keep(a);", ABRT, ["wrote past the end of a local array"]),
+    "into_a_library": ("extern char __ehdr_start[]; *hidden(__ehdr_start) = 0;", SEGV, ["this writes at 0x", "index out of range"]),
     "literal": ('*hidden((char*)"text") = 0;', SEGV, ["read-only memory"]),
     "far": ("int* p = (int*)malloc(4); hidden(p)[1L << 36] = 1;", SEGV, ["writes at 0x", "index out of range"]),
     "wild": ("*hidden((int*)0xdeadbeefdeadbeef) = 1;", SEGV, ["an invalid address"]),

@@ -104,7 +104,10 @@ const char* kind_of(int number, const siginfo_t& info, const processor::Interrup
   if (thread.access() == processor::FaultingAccess::Unknown) return "access";
   if (thread.access() == processor::FaultingAccess::Read) return "read";
   Dl_info object;
-  return info.si_code == SEGV_ACCERR && dladdr(info.si_addr, &object) ? "constant" : "write";
+  if (info.si_code != SEGV_ACCERR || !dladdr(info.si_addr, &object)) return "write";
+  // A library begins with ELF's headers. A write there has overrun the memory that lies before it.
+  constexpr u64 LEAST_HEADERS = 256;
+  return address - u64(object.dli_fbase) < LEAST_HEADERS ? "write" : "constant";
 }
 
 void report(int number, siginfo_t* info, void* context) {
