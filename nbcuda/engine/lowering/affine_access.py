@@ -9,6 +9,7 @@ import functools
 import operator
 from dataclasses import dataclass
 
+from nbcuda.engine.lowering import prefetching
 from nbcuda.engine.lowering.addressing import MemoryOperand, loaded_parts, region
 from nbcuda.engine.lowering.affine_values import AffineValue
 from nbcuda.engine.lowering.ir import Value, concatenate, pieces
@@ -19,9 +20,7 @@ from nbcuda.hardware import WARP_SIZE
 
 _WIDEST_STEP = 1 << 26
 DENSE_STEP = 16  # Up to this stride, a load reads the gaps too and picks its elements out.
-# A block that is one long row covers more of it, so the next block's part is further along.
-_PREFETCH_DISTANCE, _PREFETCH_DISTANCE_IF_WIDE = 128, 2048
-_LINE = 64  # Accesses that share a test prefetch once for each line of the cache.
+_LINE = 64
 
 
 @dataclass(frozen=True)
@@ -94,7 +93,8 @@ class AffineAccess:
         if 0 < self.step <= max(access.size, DENSE_STEP):
             span = self.step * count // access.size
             memory = concatenate([load(at, kind=kind, lanes=self.row * span) for at in self.starts])
-            self._prefetch(access)
+            if self._should_prefetch(access):
+                prefetching.after_load(self.warp, self.starts, access.offset)
             return separate(memory, span)[:count]
         if count == 1:
             firsts = (ir.pointer(start, access.offset, "i8") for start in self.starts)
@@ -113,11 +113,9 @@ class AffineAccess:
 
         def whole_warp() -> None:
             for row, start in rows:
-                # Stores reach the cache in order, so each would wait for the last one's line.
-                if access.space is Space.GLOBAL and not warp.unit.form.is_warp_wide:
-                    ir.prefetch(start, access.offset)
                 ir.store(row, start, access.offset, volatile=access.is_ordered)
-            self._prefetch(access)
+            if self._should_prefetch(access):
+                prefetching.after_store(warp, self.starts, access.offset)
 
         def some_lanes() -> None:
             masks = warp.active_pieces(self.row, len(parts))
@@ -132,13 +130,9 @@ class AffineAccess:
 
         warp.by_mask(whole_warp, some_lanes)
 
-    def _prefetch(self, access: MemoryOperand) -> None:
-        """Prefetches the memory further along each row, which the next block is likely to use."""
-        if access.space is Space.GLOBAL and (access.offset - self.low) % _LINE == 0:
-            is_wide = self.warp.unit.form.is_warp_wide
-            distance = _PREFETCH_DISTANCE_IF_WIDE if is_wide else _PREFETCH_DISTANCE
-            for start in dict.fromkeys(self.starts):
-                self.warp.ir.prefetch(start, access.offset + distance)
+    def _should_prefetch(self, access: MemoryOperand) -> bool:
+        """Accesses that share a test prefetch once for each line of the cache."""
+        return access.space is Space.GLOBAL and (access.offset - self.low) % _LINE == 0
 
     def _in_core(self, name: str, access: MemoryOperand) -> None:
         warp, ir = self.warp, self.warp.ir

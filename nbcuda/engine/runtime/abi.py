@@ -28,6 +28,7 @@ SHARED_MARK = 1 << 19
 PARAMS_SLOT = 1
 SHARED_WINDOW, LOCAL_WINDOW = 1 << 48, 1 << 49
 LOCAL_LIMIT = 512 << 10
+STORE_SITES = 16
 SAVED_SIZE = 4608
 OUTPUT_LIMIT = 8 << 20
 MOST_DIMENSIONS, TENSOR_MAP_TAG = 5, 0x70616D726F736E74
@@ -181,6 +182,7 @@ class Warp(ctypes.Structure):
         ("cluster", c_uint32 * 3),
         ("is_explicit_cluster", c_uint32),
         ("padding", c_uint32 * 2),
+        ("last_stores", c_uint64 * STORE_SITES),
         ("saved", c_char * SAVED_SIZE),
     )
 

@@ -37,6 +37,7 @@ constexpr u32 SHARED_MARK = 1 << 19;
 constexpr u64 SHARED_WINDOW = 1ull << 48, LOCAL_WINDOW = 1ull << 49;
 constexpr u64 LOCAL_LIMIT = 512 << 10;  // A thread has this many bytes, as on a GPU.
 constexpr u32 SAVED_SIZE = 4608;        // A warp has this many bytes for registers at a barrier.
+constexpr u32 STORE_SITES = 16;         // A warp remembers the addresses of this many stores.
 constexpr u64 OVERREAD = 1024;          // A vector load may read this far past an array.
 
 // Returns where a shared array's address lies in the block's memory, as a GPU would number it.
@@ -104,6 +105,7 @@ struct alignas(64) Warp {
   u32 saved_size;   // The kernel uses this many bytes of `saved`.
   u32 cluster[3], is_explicit_cluster;
   u32 padding[2];
+  u64 last_stores[STORE_SITES];  // engine/lowering/prefetching.py explains this field.
   alignas(64) u8 saved[SAVED_SIZE];
 };
 
