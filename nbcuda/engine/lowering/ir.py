@@ -318,17 +318,16 @@ class Builder:
         self.preamble.append(f"  {name} = alloca {type}")
         slot = Value(self, name, f"{type}*")
         if lanes:  # Without optimisation, LLVM is far quicker over a call than over a wide store.
-            lines, self.lines = self.lines, self.preamble
-            start = self.value(f"bitcast {slot} to i8*", "i8*")
-            size = self.constant(Value(self, "", kind, lanes).size, "i64")
-            self.call(
-                "llvm.memset.p0i8.i64",
-                [start, self.constant(0, "i8"), size, self.constant(0, "i1")],
-            )
-            self.lines = lines
+            self._clear(slot, Value(self, "", kind, lanes).size)
         else:
             self.preamble.append(f"  store {type} zeroinitializer, {slot}")
         return slot
+
+    def _clear(self, slot: Value, size: int) -> None:
+        name, start = "llvm.memset.p0i8.i64", self.fresh("%s")
+        self.declarations[name] = f"declare void @{name}(i8*, i8, i64, i1)"
+        self.preamble.append(f"  {start} = bitcast {slot} to i8*")
+        self.preamble.append(f"  call void @{name}(i8* {start}, i8 0, i64 {size}, i1 0)")
 
     def buffer(self, size: int) -> Value:
         """Returns a pointer to scratch bytes on the stack."""

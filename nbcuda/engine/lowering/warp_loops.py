@@ -10,7 +10,7 @@ scheduler starts each other warp as a coroutine, which jumps to its own barrier,
 `follower`. From then on, these barriers call the scheduler too.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from nbcuda.engine.lowering.ir import Value
@@ -55,9 +55,7 @@ class WarpLoops:
         if self.plan.saved:
             # The load is volatile, or LLVM would copy this whole table to each barrier.
             site = ir.load(warp.pointer, abi.Warp.resume.offset, "i32", volatile=True)
-            ir.switch(
-                site, {_site(b): f"resume{_site(b)}" for b in (None, *self.plan.saved)}, "return"
-            )
+            ir.switch(site, _labels(map(_site, (None, *self.plan.saved))), "return")
             ir.begin("resume0")
             self.select_warp()
             warp.set_field("saved_size", ir.constant(self.size))
@@ -77,16 +75,14 @@ class WarpLoops:
         ir.begin("successor")
         last = [_site(region.after) for region in self.plan.regions if region.returns]
         if self.plan.saved:
-            warp.pointer, ended = successor, warp.pointer
-            self._jump_to_likeliest(last[-_MOST_GUESSES:])
-            warp.pointer = ended
+            self._jump_to_likeliest(successor, last[-_MOST_GUESSES:])
         else:
             ir.jump("resume")
         ir.begin("last")
 
-    def _jump_to_likeliest(self, sites: list[int]) -> None:
-        guesses = {site: f"resume{site}" for site in sites}
-        self.warp.ir.switch(self.warp.field("resume", "i32"), guesses, "resume")
+    def _jump_to_likeliest(self, onward: Value, sites: list[int]) -> None:
+        site = self.warp.ir.load(onward, abi.Warp.resume.offset, "i32")
+        self.warp.ir.switch(site, _labels(sites), "resume")
 
     def select_warp(self) -> None:
         self.warp.pointer = self.warp.ir.load(self.current, 0, "i8*")
@@ -107,7 +103,7 @@ class WarpLoops:
         (warp.pointer,) = ir.either(~_is_null(follower), lambda: [follower], ask_scheduler)
         ir.store(warp.pointer, self.current)
         earlier = [_site(r.after) for r in self.plan.regions if barrier in r.ends][:_MOST_GUESSES]
-        self._jump_to_likeliest([*earlier, site])
+        self._jump_to_likeliest(warp.pointer, [*earlier, site])
         ir.begin(f"resume{site}")
         self.select_warp()
         self._copy(self.plan.restored[barrier], is_saving=False)
@@ -125,6 +121,10 @@ class WarpLoops:
                 else:
                     ir.store(value := ir.load(warp.pointer, at, kind, lanes), slot)
                 at += value.size
+
+
+def _labels(sites: Iterable[int]) -> dict[int, str]:
+    return {site: f"resume{site}" for site in sites}
 
 
 def _is_null(pointer: Value) -> Value:

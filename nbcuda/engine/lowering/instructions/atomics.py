@@ -39,11 +39,11 @@ def _atomic(warp: WarpState, i: Instruction) -> None:
     is_unsigned = i.type[0] != "f" and name not in ("min", "max")
     name = f"{name}_{i.type}" if "f16" in i.type else "bit_" * (name in ("and", "or", "xor")) + name
     kind = f"u{operands[0].bits}" if is_unsigned or "f16" in i.type else i.type
-    access = MemoryOperand.of(i, warp.function)
+    helper, access = f"atomic_{name}_{kind}", MemoryOperand.of(i, warp.function)
 
     def checked() -> None:
         warp.pass_operands(*operands)
-        call_helper(warp, f"atomic_{name}_{kind}", access)
+        call_helper(warp, helper, access)
 
     def unchecked(*places: Value) -> None:
         is_count = (name, kind, operands[0].lanes) == ("add", "u32", 0)
@@ -51,9 +51,7 @@ def _atomic(warp: WarpState, i: Instruction) -> None:
             warp.ir.call("nbcuda_count_in_shared", [warp.pointer, *places, operands[0]])
         else:
             warp.pass_operands(*operands)
-            warp.ir.call(
-                f"nbcuda_shared_atomic_{name}_{kind}", [warp.pointer, *places, warp.scratch]
-            )
+            warp.ir.call(f"nbcuda_shared_{helper}", [warp.pointer, *places, warp.scratch])
 
     if access.space is Space.SHARED and access.base in warp.varying:
         found = check_coalescing(warp, access, access.offset, access.offset + access.size)

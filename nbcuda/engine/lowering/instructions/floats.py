@@ -141,12 +141,12 @@ def _special_function(warp: WarpState, i: Instruction) -> None:
 
 @lowers(r"ex2\.approx(\.ftz)?\.f32", is_long=True)
 def _power_of_two(warp: WarpState, i: Instruction) -> None:
+    """Results that are not normal numbers take longer code, which gives the same bits elsewhere."""
     (a,), ir = warp.inputs(i), warp.ir
 
     def of_any(data: Value) -> None:
-        data.builder.store(
-            flushed(i, power_of_two(data.builder.load(data, 0, "float", a.lanes))), data
-        )
+        given = data.builder.load(data, 0, "float", a.lanes)
+        data.builder.store(flushed(i, power_of_two(given)), data)
 
     def out_of_line() -> list[Value]:
         ir.store(a, warp.scratch)
