@@ -3,11 +3,13 @@
 import os
 import sys
 
+COMPILERS = ("nvcc", "ptxas", "nvdisasm", "/bin/sh")  # The shell runs nvcc's steps.
+
 
 def drop_preload(event, arguments):
     if event == "subprocess.Popen":
         program, _, _, environment = arguments
-        if environment and os.fsdecode(program).endswith(("nvcc", "ptxas", "nvdisasm")):
+        if environment and os.fsdecode(program).endswith(COMPILERS):
             environment.pop("LD_PRELOAD", None)
 
 
