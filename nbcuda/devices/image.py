@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from nbcuda.diagnostics import MAIN_FILE, LaunchError
-from nbcuda.engine.ptx import Function, Module, Name
+from nbcuda.engine.ptx import Effect, Function, Module, Name
 from nbcuda.engine.runtime import abi
 from nbcuda.hardware import Gpu, find_gpu
 from nbcuda.toolchain import Arch, Build, Job
@@ -41,6 +41,14 @@ class PtxImage:
         functions = self.code.reachable(self.code.functions[symbol])
         operands = (x for f in functions for i in f.instructions for x in i.operands)
         return {operand.name for operand in operands if isinstance(operand, Name)}
+
+    def tells_lanes_apart(self, symbol: str) -> bool:
+        """Tells whether a kernel's threads can be given different work without `threadIdx`."""
+        if any(name.startswith(("%lane", "%warpid")) for name in self.names(symbol)):
+            return True
+        functions = self.code.reachable(self.code.functions[symbol])
+        sharing = Effect.COLLECTIVE | Effect.WARP_SYNC | Effect.MEETS_OTHERS
+        return any(i.opcode == "wmma" or i.has(sharing) for f in functions for i in f.instructions)
 
     @cached_property
     def is_debug(self) -> bool:

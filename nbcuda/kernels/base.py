@@ -69,6 +69,11 @@ class BaseKernel:
         return register in self._names
 
     @cached_property
+    def tells_lanes_apart(self) -> bool:
+        """Whether the threads can do different work without `threadIdx`, as on tensor cores."""
+        return self.loaded.image.tells_lanes_apart(self._entry.name)
+
+    @cached_property
     def _names(self) -> set[str]:
         return self.loaded.image.names(self._entry.name)
 

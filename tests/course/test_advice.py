@@ -16,6 +16,11 @@ __global__ void subtract_blocks(const float* a, const float* b, float* out) {
 __global__ void relu_threads(const float* x, float* out, int n) {
   if (threadIdx.x < n) out[threadIdx.x] = fmaxf(x[threadIdx.x], 0);
 }
+__global__ void relu_lanes(const float* x, float* out, int n) {
+  int lane;
+  asm("mov.u32 %0, %%laneid;" : "=r"(lane));
+  if (blockIdx.x * 32 + lane < n) out[blockIdx.x * 32 + lane] = 0;
+}
 __global__ void smallest_starter(const int* x, int* least, int n) {
   if (I < n && x[I] < *least) *least = x[I];
 }
@@ -63,3 +68,19 @@ def test_the_help_for_a_race(module, name, words):
 )
 def test_an_index_that_does_not_fit_the_launch(module, name, words):
     assert words in course.check(module[name], name.partition("_")[0]).message
+
+
+def test_threads_that_ask_for_their_lane_do_not_all_do_the_same_work(module):
+    result = course.check(module["relu_lanes"], "relu")
+    assert result.difference and "never uses" not in result.message
+
+
+def test_threads_that_share_a_tile_do_not_all_do_the_same_work():
+    source = """#include <mma.h>
+    __global__ void zeros(const __half* a, const __half* b, float* c, int n, int m, int k) {
+      nvcuda::wmma::fragment<nvcuda::wmma::accumulator, 16, 16, 16, float> sum;
+      fill_fragment(sum, 0);
+      store_matrix_sync(c + 16 * (blockIdx.y * n + blockIdx.x), sum, n, nvcuda::wmma::mem_row_major);
+    }"""
+    result = course.check(nbcuda.compile(source, device="cpu")["zeros"], "tensor_gemm")
+    assert result.difference and "never uses" not in result.message

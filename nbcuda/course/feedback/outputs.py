@@ -54,10 +54,10 @@ def describe(found: Difference, tolerance: float | None) -> str:
 
 def unused_index(launch: Launch) -> str:
     """Returns a sentence if the kernel never uses its index along an axis of the launch."""
-    for things, variable, register, shape in (
-        ("threads", "threadIdx", "%tid", launch.block),
-        ("blocks", "blockIdx", "%ctaid", launch.grid),
-    ):
+    threads = ("threads", "threadIdx", "%tid", launch.block)
+    blocks = ("blocks", "blockIdx", "%ctaid", launch.grid)
+    indices = [blocks] if launch.kernel.tells_lanes_apart else [threads, blocks]
+    for things, variable, register, shape in indices:
         for axis, side in zip("xyz", shape, strict=True):
             if side > 1 and not launch.kernel.reads(f"{register}.{axis}"):
                 return (
