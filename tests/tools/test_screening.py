@@ -88,6 +88,36 @@ def test_random_patterns_of_access(is_cleared):
     assert 0.2 < np.mean(cleared) < 0.8
 
 
+# The strides are constants, so the engine hands these accesses over by rows.
+AFFINE = """__global__ void k(int* x, int* sums, int row, int start, int block, int most, int waits) {
+  __shared__ int s[1024];
+  int a = threadIdx.x, b = threadIdx.y, t = b * blockDim.x + a;
+  for (int n = t; n < 1000; n += blockDim.x * blockDim.y) s[n] = 0;
+  __syncthreads();
+  if (a < most) PLACE[t] = t + 1;
+  if (waits) __syncthreads();
+  if (a < most) sums[64 * blockIdx.x + t] = PLACE[start + row * b + STEP * a];
+}"""
+
+
+@pytest.mark.parametrize("place", ["s", "(x + block * blockIdx.x)"])
+@pytest.mark.parametrize(("width", "step"), [(16, 1), (8, 1), (32, 0), (16, -1), (16, 17)])
+@pytest.mark.end_to_end
+def test_affine_patterns_of_access(is_cleared, place, width, step):
+    source = AFFINE.replace("PLACE", place).replace("STEP", str(step))
+    random, launch = np.random.default_rng(18), kernel(source)[2, (width, 64 // width)]
+    choices = (0, 1, width, width + 1), (0, 0, 1, 31, 64, 990), (0, 64, 512, 512), (5, 32), (0, 1)
+    x, sums = np.zeros(1024, np.int32), np.zeros(128, np.int32)
+    draws = ([int(random.choice(values)) for values in choices] for _ in range(40))
+    assert {is_cleared(launch, x, sums, *draw) for draw in draws} == {True, False}
+
+
+def test_a_launch_with_more_barriers_than_stamps_is_cleared(is_cleared):
+    body = "for (int n = 0; n < 3000; n++) __syncthreads(); x[blockIdx.x] = 1;"
+    launch = kernel(f"__global__ void k(int* x) {{ {body} }}")[1000, 1]
+    assert is_cleared(launch, np.zeros(1000, np.int32))
+
+
 # Each body has its fault if `wrong` is set.
 SWITCHED = [
     "if (t < 32 || !wrong) __syncthreads(); x[i] = 1;",

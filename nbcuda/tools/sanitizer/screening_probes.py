@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from nbcuda.engine import Space
 from nbcuda.engine.lowering.addressing import MemoryOperand, call_helper
 from nbcuda.engine.lowering.affine_access import AffineAccess
+from nbcuda.engine.lowering.coalesced_access import CoalescedAccess
 from nbcuda.engine.lowering.instructions.memory import test_range
 from nbcuda.engine.lowering.instructions.shuffle_vote import source_lanes
 from nbcuda.engine.lowering.ir import Value
@@ -25,6 +26,7 @@ from nbcuda.tools.sanitizer.probes import (
 )
 
 _ORDERING = {"volatile", "relaxed", "acquire", "release", "acq_rel", "cta", "cas"}
+Tested = AffineAccess | CoalescedAccess
 
 
 @dataclass(frozen=True)
@@ -90,15 +92,38 @@ def _access(warp: WarpState, i: Instruction) -> None:
     if is_in_frame:
         address = replace(access, space=Space.LOCAL).base_value(warp) + access.offset
         warp.call_core("screen_local", i.site, address, warp.ir.constant(access.size), flags)
-    elif i.parts[3] == "ld" and access.space in (Space.GENERIC, Space.GLOBAL):
-        with warp.ir.rarely(~_is_in_read_only_array(warp, access)):
-            call_helper(warp, "screen_access", access, data=[flags])
+    elif access.space is Space.LOCAL:
+        call_helper(warp, "screen_access", access, data=[flags])
     else:
+        found = test_range(warp, access, access.offset, access.offset + access.size)
+        if i.parts[3] == "ld" and access.space is not Space.SHARED:
+            with warp.ir.rarely(~_is_in_read_only_array(warp, access, found)):
+                _record(warp, access, found, flags)
+        else:
+            _record(warp, access, found, flags)
+
+
+def _record(warp: WarpState, access: MemoryOperand, found: Tested, flags: Value) -> None:
+    """Hands over an access by the starts of its rows if it is affine, or else lane by lane."""
+
+    def by_lanes() -> None:
         call_helper(warp, "screen_access", access, data=[flags])
 
+    if not isinstance(found, AffineAccess):
+        return by_lanes()
 
-def _is_in_read_only_array(warp: WarpState, access: MemoryOperand) -> Value:
-    found = test_range(warp, access, access.offset, access.offset + access.size)
+    def by_rows() -> None:
+        ir, first = warp.ir, (found.first + access.offset).resize(64)
+        for row, start in enumerate(found.starts):
+            ir.store(first + (start - found.starts[0]), warp.addresses, 8 * row)
+        space = Space.SHARED if access.space is Space.SHARED else Space.GLOBAL
+        shape = map(ir.constant, (found.row, found.step, space, access.size))
+        ir.call("nbcuda_screen_rows", [warp.pointer, warp.mask, warp.addresses, *shape, flags])
+
+    warp.ir.either(found.can_load, by_rows, by_lanes)
+
+
+def _is_in_read_only_array(warp: WarpState, access: MemoryOperand, found: Tested) -> Value:
     if isinstance(found, AffineAccess):
         is_in_one, first = found.can_load, found.first
     else:

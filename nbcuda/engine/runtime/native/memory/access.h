@@ -2,6 +2,11 @@
 #pragma once
 #include "core.h"
 
+inline const Region& region_in(const Warp* warp, Space space, u64 address) {
+  if (space != Space::Shared) return region_of(address, warp->global_regions);
+  return warp->shared_regions[(address >> SHARED_SHIFT) % SHARED_SLOTS];
+}
+
 class Addresses {
  public:
   Addresses(Warp* warp, const void* bases, s64 offset, u32 mask, Access access)
@@ -96,10 +101,7 @@ class Addresses {
     return {Space::Global, given};
   }
 
-  const Region& find(Space space, u64 inner) const {
-    if (space == Space::Shared) return warp->shared_regions[(inner >> SHARED_SHIFT) % SHARED_SLOTS];
-    return region_of(inner, warp->global_regions);
-  }
+  const Region& find(Space space, u64 inner) const { return region_in(warp, space, inner); }
 
   Warp* warp;
   u32 mask;
@@ -110,9 +112,7 @@ class Addresses {
 // Returns the host memory behind a range of shared or global memory, or faults for a lane.
 inline u8* check_range(Warp* warp, u32 lane, u32 site, Space space, u64 address, u32 size,
                        u32 alignment) {
-  const Region& region = space == Space::Shared
-                             ? warp->shared_regions[(address >> SHARED_SHIFT) % SHARED_SLOTS]
-                             : region_of(address, warp->global_regions);
+  const Region& region = region_in(warp, space, address);
   u8* memory = region.translate(address, size);
   if (memory && address % alignment == 0) return memory;
   if (memory) fail(warp, lane, {FaultKind::Misaligned, site, 0, u32(space), alignment, address});

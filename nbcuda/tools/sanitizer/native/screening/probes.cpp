@@ -22,7 +22,7 @@ constexpr u64 MOST_CHUNKS = 1 << 18, MOST_ACCESSES = 1ull << 31;
 struct BlockScreen {
   const Block* place;
   u64 index = ~0ull, accesses = 0;
-  u32 floor;  // The stamps of the current interval start here.
+  u32 floor = 0;  // The stamps of the current interval start here.
   u32 arrivals, arrived[MAX_WARPS];
   u64 barrier;  // This is a hash of the stack trace at which those threads wait.
   std::vector<Chunk> shared;
@@ -52,7 +52,7 @@ thread_local struct {
 // blocks, one ends later, so the outcome does not depend on their order.
 bool finish(BlockScreen& screen) {
   u32 conflicts = screen.arrivals;
-  for (const ChunkTable::Entry& entry : screen.global.entries) {
+  for (const ChunkTable::Entry& entry : screen.global) {
     const Chunk& chunk = entry.chunk;
     u32 plain = chunk.was_read | chunk.was_written, changed = chunk.was_updated | chunk.was_written;
     u64 others = __atomic_fetch_or(entry.claims, u64(changed) << 32 | plain, __ATOMIC_RELAXED);
@@ -73,8 +73,10 @@ __attribute__((noinline)) BlockScreen& turn_to(Warp* warp) {
   BlockScreen& screen = *latest.screen;
   if (screen.index == warp->block->index) return screen;
   if (!finish(screen)) suspect(warp);
-  screen.index = warp->block->index, screen.floor = 1 << THREAD_BITS;
-  screen.shared.assign(shared_chunks, {});
+  if (screen.floor >> 30) screen.floor = 0, screen.shared.clear(), screen.global = {};
+  screen.index = warp->block->index, screen.floor += 1 << THREAD_BITS;
+  screen.shared.resize(shared_chunks);
+  for (Chunk& chunk : screen.shared) chunk.forget();
   return screen;
 }
 
@@ -91,6 +93,15 @@ void check_locals(Warp* warp, u32 lanes, u64 address, u32 size, u32 flags) {
                                              !(flags & (Writes | MayBeUnset)),
                                              [&](auto...) { suspect(warp); });
 }
+
+// A Pattern has a bit for each lane whose access follows the last lane's, or repeats it.
+struct Pattern {
+  u32 follows, repeats;
+
+  void note(u32 lane, u64 step, u32 size) {
+    follows |= u32(step == size) << lane, repeats |= u32(step == 0) << lane;
+  }
+};
 
 // A WarpAccess is a warp's access to shared memory, or to one array of global memory.
 struct WarpAccess {
@@ -120,15 +131,13 @@ struct WarpAccess {
   }
 
   // Splits the lanes into runs at neighbouring addresses, and runs at one address.
-  void follow(u32 mask, const u64* offsets, u64 origin) const {
+  template <class Offsets>
+  void follow(u32 mask, Pattern pattern, Offsets offset_of) const {
     u32 bits = array ? array->granule_bits : 2, size_bits = __builtin_ctz(size);
     // A write of part of a granule would pass for a write of all of it.
     if (size_bits < bits && flags & Writes) suspect(warp);
-    u32 shift = std::max(size_bits, bits) - bits, follows = 0, repeats = 0;
-    for (u32 lane = 1; lane < WARP_SIZE; lane++) {
-      u64 step = offsets[lane] - offsets[lane - 1];
-      follows |= u32(step == size) << lane, repeats |= u32(step == 0) << lane;
-    }
+    u32 shift = std::max(size_bits, bits) - bits;
+    auto [follows, repeats] = pattern;
     follows &= size_bits < bits || flags & Atomic ? 0 : mask & mask << 1;
     repeats &= (flags & (Writes | Atomic)) == Writes ? 0 : mask & mask << 1;
     constexpr u32 ALL_ALIKE = 31;  // With this shift, every granule gets the same stamp.
@@ -137,13 +146,36 @@ struct WarpAccess {
       u32 along = __builtin_ctzll(~(u64(follows) >> (lane + 1))),
           alike = __builtin_ctzll(~(u64(repeats) >> (lane + 1)));
       mask &= ~0ull << (lane + 1 + along + alike);
-      u64 granule = (origin + offsets[lane]) >> bits;
+      u64 granule = offset_of(lane) >> bits;
       if (flags & Atomic) record(granule, 1 << shift, ATOMICS, ALL_ALIKE);
       else if (alike) record(granule, 1 << shift, SEVERAL_THREADS, ALL_ALIKE);
       else record(granule, (1 + along) << shift, thread, shift);
     }
   }
 };
+
+// Checks an access that lies inside the array at `begin`.
+template <class Offsets>
+void check_array(Warp* warp, u32 mask, Space space, u64 begin, u32 size, u32 flags, Pattern pattern,
+                 Offsets offset_of) {
+  BlockScreen& screen = screen_of(warp);
+  if (++screen.accesses > MOST_ACCESSES) suspect(warp);
+  const ScreenedArray* array = nullptr;
+  u64 origin = 0;
+  if (space == Space::Shared) {
+    if (begin >> SHARED_SHIFT == PARAMS_SLOT) return;
+    origin = shared_offset(begin);
+  } else {
+    auto found =
+        std::find_if(arrays.begin(), arrays.end(), [&](auto& x) { return x.begin == begin; });
+    if (found == arrays.end() || (!found->claims && flags & Writes)) suspect(warp);
+    if (!found->claims) return;
+    if (screen.global.size() > MOST_CHUNKS) suspect(warp);
+    array = &*found;
+  }
+  WarpAccess{warp, screen, array, flags, size}.follow(
+      mask, pattern, [&](u32 lane) { return origin + offset_of(lane); });
+}
 
 }  // namespace screening
 
@@ -181,20 +213,32 @@ EXPORT __attribute__((flatten)) void nbcuda_screen_access(Warp* warp, const void
     return;
   }
   alignas(64) u64 offsets[WARP_SIZE];
-  BlockScreen& screen = screen_of(warp);
-  if (!addresses.in_one_array(offsets) || ++screen.accesses > MOST_ACCESSES) suspect(warp);
-  u64 begin = address - offsets[leader];
-  if (space == Space::Shared) {
-    if (address >> SHARED_SHIFT == PARAMS_SLOT) return;
-    u64 origin = shared_offset(begin);
-    return WarpAccess{warp, screen, nullptr, flags, access.size}.follow(mask, offsets, origin);
+  if (!addresses.in_one_array(offsets)) suspect(warp);
+  Pattern pattern = {};
+  for (u32 lane = 1; lane < WARP_SIZE; lane++)
+    pattern.note(lane, offsets[lane] - offsets[lane - 1], access.size);
+  check_array(warp, mask, space, address - offsets[leader], access.size, flags, pattern,
+              [&](u32 lane) { return offsets[lane]; });
+}
+
+// This is the probe of an affine access that is aligned and inside one array. Each row of lanes
+// starts at its own address, and its lanes are `step` bytes apart.
+EXPORT __attribute__((flatten)) void nbcuda_screen_rows(Warp* warp, u32 mask, const u64* starts,
+                                                        u32 row, s32 step, Space space, u32 size,
+                                                        u32 flags) {
+  using namespace screening;
+  u32 row_bits = __builtin_ctz(row);
+  auto address_of = [&](u32 lane) {
+    return starts[lane >> row_bits] + s64(step) * (lane & (row - 1));
+  };
+  Pattern pattern = {-u32(step == s32(size)), -u32(step == 0)};
+  for (u32 lane = row; lane < WARP_SIZE; lane += row) {
+    pattern.follows &= ~(1u << lane), pattern.repeats &= ~(1u << lane);
+    pattern.note(lane, address_of(lane) - address_of(lane - 1), size);
   }
-  auto array =
-      std::find_if(arrays.begin(), arrays.end(), [&](auto& x) { return x.begin == begin; });
-  if (array == arrays.end() || (!array->claims && flags & Writes)) suspect(warp);
-  if (!array->claims) return;
-  if (screen.global.entries.size() > MOST_CHUNKS) suspect(warp);
-  WarpAccess{warp, screen, &*array, flags, access.size}.follow(mask, offsets, 0);
+  u64 begin = region_in(warp, space, address_of(__builtin_ctz(mask))).begin;
+  check_array(warp, mask, space, begin, size, flags, pattern,
+              [&](u32 lane) { return address_of(lane) - begin; });
 }
 
 // This is the probe of an access at a fixed place in the frame.

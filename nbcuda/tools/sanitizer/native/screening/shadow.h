@@ -24,6 +24,9 @@ struct alignas(32) Chunk {
   u32 writers[CHUNK], readers[CHUNK];
   u32 was_read, was_written, was_updated;  // Each has a bit for each granule.
 
+  // The stamps stay, because a later block's intervals are all above them.
+  void forget() { was_read = was_written = was_updated = 0; }
+
   // Returns false if the access conflicts. No stamp of this interval is below `floor`.
   template <bool WRITES>
   bool record(Stretch stretch, u32 floor) {
@@ -59,18 +62,22 @@ class ChunkTable {
   Chunk& operator[](u64* claims) {
     u32 slot = find(claims);
     if (slots[slot]) return entries[slots[slot] - 1].chunk;
-    entries.push_back({{}, claims, slot});
-    slots[slot] = entries.size();
-    if (2 * entries.size() > slots.size()) grow();
-    return entries.back().chunk;
+    if (count == entries.size()) entries.emplace_back();
+    Entry& entry = entries[count];
+    entry.claims = claims, entry.slot = slot, entry.chunk.forget();
+    slots[slot] = ++count;
+    if (2 * count > slots.size()) grow();
+    return entry.chunk;
   }
 
   void clear() {
-    for (const Entry& entry : entries) slots[entry.slot] = 0;
-    entries.clear();
+    for (const Entry& entry : *this) slots[entry.slot] = 0;
+    count = 0;
   }
 
-  std::vector<Entry> entries;
+  const Entry* begin() const { return entries.data(); }
+  const Entry* end() const { return begin() + count; }
+  u32 size() const { return count; }
 
  private:
   u32 find(const u64* claims) const {
@@ -83,9 +90,11 @@ class ChunkTable {
 
   void grow() {
     slots.assign(2 * slots.size(), 0);
-    for (u32 number = 0; number < entries.size(); number++)
+    for (u32 number = 0; number < count; number++)
       slots[entries[number].slot = find(entries[number].claims)] = number + 1;
   }
 
+  std::vector<Entry> entries;  // Those from `count` on are kept for the next block.
+  u32 count = 0;
   std::vector<u32> slots = std::vector<u32>(256);  // Each has an entry's number plus one, or 0.
 };
