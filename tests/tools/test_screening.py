@@ -1,5 +1,6 @@
 """Screening must never change a report. The full run, which has its own tests, is the reference."""
 
+import itertools
 import re
 
 import numpy as np
@@ -105,11 +106,10 @@ AFFINE = """__global__ void k(int* x, int* sums, int row, int start, int block, 
 @pytest.mark.end_to_end
 def test_affine_patterns_of_access(is_cleared, place, width, step):
     source = AFFINE.replace("PLACE", place).replace("STEP", str(step))
-    random, launch = np.random.default_rng(18), kernel(source)[2, (width, 64 // width)]
-    choices = (0, 1, width, width + 1), (0, 0, 1, 31, 64, 990), (0, 64, 512, 512), (5, 32), (0, 1)
+    launch = kernel(source)[2, (width, 32 // width)]
     x, sums = np.zeros(1024, np.int32), np.zeros(128, np.int32)
-    draws = ([int(random.choice(values)) for values in choices] for _ in range(40))
-    assert {is_cleared(launch, x, sums, *draw) for draw in draws} == {True, False}
+    cases = itertools.product((0, width, width + 1), (0, 15, 990), (0, 512), (5, 32), (0, 1))
+    assert {is_cleared(launch, x, sums, *case) for case in cases} == {True, False}
 
 
 def test_a_launch_with_more_barriers_than_stamps_is_cleared(is_cleared):
