@@ -221,25 +221,32 @@ def test_a_missing_function_stops_the_program_at_its_line(run):
     )
 
 
+def own_server(folder, source):
+    """Returns the environment variables that make a program start this source as its server."""
+    (folder / "own_server.py").write_text(source)
+    paths = os.pathsep.join(filter(None, [str(folder), os.environ.get("PYTHONPATH")]))
+    return {"NBCUDA_SERVER": "own_server", "PYTHONPATH": paths}
+
+
 def test_lazy_streams_run_only_the_work_that_is_waited_for(run, tmp_path):
-    (tmp_path / "lazy.py").write_text(
+    server = own_server(
+        tmp_path,
         "from nbcuda.cuda.server.standalone import Settings, serve\n"
         "from nbcuda.hardware import find_gpu\n"
-        "serve(Settings(find_gpu('T4'), is_lazy=True))"
+        "serve(Settings(find_gpu('T4'), is_lazy=True))",
     )
-    paths = os.pathsep.join(filter(None, [str(tmp_path), os.environ.get("PYTHONPATH")]))
-    assert run("no wait", NBCUDA_SERVER="lazy", PYTHONPATH=paths).stdout == "1 111 221 "
+    assert run("no wait", **server).stdout == "1 111 221 "
 
 
 def test_a_preloaded_driver_is_kept_out_of_its_own_server(run, tmp_path):
-    (tmp_path / "telling.py").write_text(
+    server = own_server(
+        tmp_path,
         "import os, runpy, sys\n"
         "print('preloaded:', os.environ['LD_PRELOAD'], file=sys.stderr)\n"
-        "runpy.run_module('nbcuda.cuda.server', run_name='__main__')"
+        "runpy.run_module('nbcuda.cuda.server', run_name='__main__')",
     )
-    paths = os.pathsep.join(filter(None, [str(tmp_path), os.environ.get("PYTHONPATH")]))
     preload = f"{os.environ.get('LD_PRELOAD', '')} {driver.library(find_nvcc())} libm.so.6"
-    result = run("launch", NBCUDA_SERVER="telling", PYTHONPATH=paths, LD_PRELOAD=preload)
+    result = run("launch", LD_PRELOAD=preload, **server)
     assert result.stdout == run("launch").stdout
     (seen,) = re.findall("preloaded: (.*)", result.stderr)
     assert "libm.so.6" in seen and str(driver.library(find_nvcc())) not in seen
