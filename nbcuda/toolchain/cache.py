@@ -1,8 +1,9 @@
 """The content-addressed disk cache. It is disposable: delete the folder at any time.
 
 An entry is written under a temporary name and renamed, so readers never see half of one. It ends in
-its own SHA-256, so an entry that was damaged anyway is a miss. The dynamic loader and clang ignore
-that trailer. A lock for each missing entry lets one process build it while the others wait.
+its own SHA-256, so an entry that was damaged anyway is a miss. A program that opens an entry by its
+path sees that trailer, so the entry's format must say where its own data ends, as ELF does. A lock
+for each missing entry lets one process build it while the others wait.
 
 An entry's modification time is the time of its last use. When the cache outgrows `MOST_BYTES`, the
 least recently used entries are deleted.

@@ -6,7 +6,8 @@ import nbcuda
 from nbcuda import ast
 from nbcuda.compiler import job_for, source_of
 from nbcuda.devices import get_device
-from nbcuda.frontend.parsing.invocation import _leading_includes
+from nbcuda.frontend.parsing import invocation
+from nbcuda.toolchain import cache
 
 
 @pytest.mark.parametrize(
@@ -26,7 +27,7 @@ def test_which_headers(text, flags, expected, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "queue").touch()
     job = job_for(source_of(text, headers={"saved.h": ""}), flags, get_device("cpu"))
-    assert _leading_includes(job) == tuple(expected.split())
+    assert invocation._leading_includes(job) == tuple(expected.split())
 
 
 def test_their_macros_and_types_are_in_the_tree():
@@ -38,3 +39,13 @@ def test_their_macros_and_types_are_in_the_tree():
 def test_a_missing_header_is_still_an_error():
     with pytest.raises(nbcuda.CompileError, match="vectr"):
         nbcuda.parse("#include <vectr>\n__global__ void k() {}")
+
+
+def test_clang_does_not_read_the_digest_that_ends_a_cache_entry(tmp_path, monkeypatch):
+    """One digest in about a thousand starts with 0x49, which opens a block in LLVM's bitstream."""
+    job = job_for(source_of("__global__ void k() {}"), "", get_device("cpu"))
+    header = cache.read(invocation._precompiled(job, (), may_have_errors=True))
+    entry = tmp_path / "entry"
+    entry.write_bytes(header + bytes.fromhex("4920ed14").ljust(32, b"\xff"))
+    monkeypatch.setattr(invocation, "_precompiled", lambda *_, **__: entry)
+    assert "k" in [cursor.spelling for cursor in invocation.run_clang(job).cursor.get_children()]

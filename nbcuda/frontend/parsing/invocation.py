@@ -27,6 +27,9 @@ _NEXT_INCLUDE = re.compile(
     r"(?:\s|//[^\n\\]*\n|/\*(?:[^*]|\*(?!/))*\*/)*#[ \t]*include[ \t]*<([\w./-]+)>"
 )
 _CONFIGURES_A_HEADER = re.compile(r"_|(CCCL|CU|LIBCU|NV|THRUST)\w*_")
+# clang looks for extension blocks after a precompiled header's last block, where the cache keeps a
+# digest. A zero word is END_BLOCK in LLVM's bitstream, and stops clang before that digest.
+_END_OF_STREAM = bytes(4)
 
 
 @functools.cache
@@ -82,7 +85,7 @@ def _precompile(options: list[str], may_have_errors: bool) -> bytes:
             if error.save_error != error.ERROR_UNKNOWN:
                 raise
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC)) from None
-        return (folder / "prelude.pch").read_bytes()
+        return (folder / "prelude.pch").read_bytes() + _END_OF_STREAM
 
 
 def cell_files(job: Job) -> list[tuple[str, bytes]]:
@@ -117,7 +120,7 @@ def _precompiled(job: Job, included: Sequence[str], may_have_errors: bool) -> Pa
     headers = [_PRELUDE, *(folder / name for folder in folders for name in names)]
     # A container image keeps only the whole seconds of a file's time.
     stamps = [(p, int(p.stat().st_mtime), p.stat().st_size) for p in headers if p.exists()]
-    key = libclang.version(), host.gxx_version(), options, stamps, may_have_errors
+    key = libclang.version(), host.gxx_version(), options, stamps, may_have_errors, _END_OF_STREAM
     entry = cache.ensure(cache.entry("clang", *key), lambda: _precompile(options, may_have_errors))
     return None if cache.is_empty(entry) else entry
 
@@ -136,6 +139,7 @@ def run_clang(job: Job, included: Sequence[str] = ()) -> Any:
     for name in ("-D", "-U", "-include"):
         arguments += [word for value in job.flags.values(name) for word in (name, value)]
 
+    failure = None
     for _attempt in range(2):
         precompiled = None
         try:
@@ -145,7 +149,8 @@ def run_clang(job: Job, included: Sequence[str] = ()) -> Any:
             words = [*arguments, "-include-pch", str(precompiled)]
             index = cindex.Index.create(excludeDecls=True)
             return index.parse(CELL_PATH, words, cell_files(job), _WITH_MACROS)
-        except (cindex.TranslationUnitLoadError, cindex.TranslationUnitSaveError):
+        except (cindex.TranslationUnitLoadError, cindex.TranslationUnitSaveError) as error:
+            failure = error
             if precompiled:  # A system header has changed since the precompiled header was made.
                 precompiled.unlink(missing_ok=True)
-    raise ToolchainError(f"libclang cannot read the headers of {job.nvcc.path}")
+    raise ToolchainError(f"libclang cannot read the headers of {job.nvcc.path}") from failure
