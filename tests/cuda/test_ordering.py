@@ -305,6 +305,14 @@ OTHERS = {
     "not ready": """float ms; cudaEventRecord(event), fill<<<1, 1>>>(d, 1), cudaEventRecord(stop);
         SHOW(cudaEventQuery(stop)), SHOW(cudaGetLastError()), SHOW(cudaEventElapsedTime(&ms, event, stop));""",
     "deadlock": "await<<<1, 1>>>(n, m, p), SHOW(cudaDeviceSynchronize());",
+    "deadlock beside busy threads": """await<<<1, 1>>>(n, m, p);
+        for (unsigned i = 0; i < std::thread::hardware_concurrency(); i++)
+          std::thread([] { for (volatile bool is_busy = true; is_busy;); }).detach();
+        alarm(60), SHOW(cudaDeviceSynchronize());""",
+    "slow handshakes": """volatile int* flags = p;
+        echo<<<1, 1>>>(p, p + 1, true);
+        std::thread other([=] { for (int turn = 1; turn <= 3; turn++) sleep(5), flags[1] = turn; });
+        SHOW(cudaDeviceSynchronize()), other.join();""",
     "freed": """int* own; cudaMallocAsync(&own, 4, s), cudaMemsetAsync(own, 0, 4, t), cudaFreeAsync(own, s);
         cudaStreamSynchronize(s), SHOW(cudaStreamSynchronize(t));""",
     "many": """for (int i = 0; i < 5000; i++) count<<<1, 1, 0, i % 2 ? s : t>>>(m);
@@ -382,9 +390,18 @@ def test_an_event_that_has_not_happened_has_no_time():
     assert ["cudaEventSynchronize" in found.message for found in findings(result)] == [True]
 
 
-def test_a_wait_that_nothing_can_end_is_a_deadlock():
-    result = nbcuda.run(SOURCE, args=["deadlock", 0])
+@pytest.mark.parametrize(
+    "name", ["deadlock", pytest.param("deadlock beside busy threads", marks=pytest.mark.slow)]
+)
+def test_a_wait_that_nothing_can_end_is_a_deadlock(name):
+    result = nbcuda.run(SOURCE, args=[name, 0])
     assert (result.stdout, findings(result)[0].code) == ("ErrorLaunchFailure ", "deadlock")
+
+
+@pytest.mark.slow
+def test_each_step_of_a_slow_handshake_gets_the_whole_grace():
+    result = nbcuda.run(SOURCE, args=["slow handshakes", 0])
+    assert (result.stdout, findings(result)) == ("Success ", [])
 
 
 def test_a_set_of_memory_that_another_stream_has_freed_is_a_fault():

@@ -121,6 +121,7 @@ Progress KernelRun::wait(Work& work) {
     if (activity == Activity::Finished) return Progress::Done;
     if (work.is_deadlocked) continue;
     if (activity == Activity::StillStuck) return Progress::Stuck;
+    if (activity == Activity::Stuck) last_progress = program_seconds();
     spinning = activity == Activity::Running ? 0 : spinning + 1;
     if (is_brief || activity == Activity::Stuck || spinning > SPINNING_POLLS)
       return Progress::Waiting;

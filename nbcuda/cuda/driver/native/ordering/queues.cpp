@@ -34,6 +34,7 @@ void interleave_others(const Work* running) {
 void complete(WorkPointer work) {
   CUstream stream = work->stream;
   work->is_done = true;
+  if (works_in_background) last_progress = program_seconds();
   set_end_time(*work);
   stream->pending.pop_front(), pending_count--;
   stream->done.push_back(work);
@@ -127,10 +128,11 @@ bool has_other_host_threads() {
 void finish_to(const VectorClock& goal) {
   if ((gpu_clock ? advance_and_leave(goal) : advance_to(goal)) == Progress::Done) return;
   InterruptWatch interrupts;
-  for (double last_progress = program_seconds(); advance_to(goal) != Progress::Done;) {
-    if (advance_to(everything()) != Progress::Stuck) {
-      last_progress = program_seconds();
-    } else if (!has_other_host_threads() || program_seconds() - last_progress > GRACE_SECONDS) {
+  for (double start = program_seconds(); advance_to(goal) != Progress::Done;) {
+    // On a busy machine a poll of stuck work can time out as Waiting, so that is no progress.
+    bool is_stuck = advance_to(everything()) == Progress::Stuck;
+    double idle_seconds = program_seconds() - std::max(start, last_progress);
+    if (is_stuck && (!has_other_host_threads() || idle_seconds > GRACE_SECONDS)) {
       for (CUstream stream : busy_streams)
         if (!stream->pending.empty())
           stream->pending.front()->is_deadlocked = stream->pending.front()->has_begun;

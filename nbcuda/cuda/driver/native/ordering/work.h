@@ -91,6 +91,8 @@ WorkPointer enqueue(CUstream stream, Operation operation, WorkPointer after = nu
 inline auto& busy_streams = *new std::vector<CUstream>;  // These have pending or done work.
 inline u64 last_number;
 inline u32 works_in_background;
+// While work was in the background, some work last ended or came to a new stall at this time.
+inline double last_progress;
 WorkPointer add_work(CUstream stream, Operation operation, std::vector<WorkPointer> after);
 // Runs some work and all that it comes after, as far as that goes without a wait.
 Progress advance(const Work& work);
