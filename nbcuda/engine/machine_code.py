@@ -58,7 +58,7 @@ class MachineCode:
     def _version(self) -> object:
         """A value that changes whenever the code that the engine or the probes generate might."""
         folders = Path(__file__).parent, Path(inspect.getfile(type(self.probes))).parent
-        return *map(_digest, folders), _llvm_version()
+        return *map(cache.source_digest, folders), _llvm_version()
 
     def describe(
         self, symbol: str, grid: Grid, block: Block, shared: int, cluster: Grid | None = None
@@ -187,11 +187,6 @@ def initial_value(variable: ptx.Variable, variables: Variables) -> bytes:
 
     size = ptx.type_size(variable.type)
     return b"".join((value(x) % 256**size).to_bytes(size, "little") for x in variable.initializer)
-
-
-@functools.cache
-def _digest(folder: Path) -> str:
-    return cache.entry("", [path.read_bytes() for path in sorted(folder.rglob("*.py"))]).name
 
 
 @functools.cache

@@ -120,6 +120,13 @@ def digest(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()
 
 
+@functools.cache
+def source_digest(package: Path) -> str:
+    """Returns a digest of the Python and the tables in one of nbcuda's own folders."""
+    files = sorted([*package.rglob("*.py"), *package.rglob("*.csv")])
+    return digest(b"\0".join(file.read_bytes() for file in files))
+
+
 @contextlib.contextmanager
 def building(path: Path) -> Iterator[None]:
     """Waits for any other builder of the entry, so the caller should look for the entry again.

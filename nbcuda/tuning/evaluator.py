@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from nbcuda.diagnostics import CompileError, Diagnostic, LaunchError
 from nbcuda.hardware import Gpu
 from nbcuda.kernels import Launch, Timing, profiling
-from nbcuda.tools.profiler.model.estimate import Estimate
+from nbcuda.tools.profiler.model.estimate import Estimate, model_version
 from nbcuda.tools.profiler.observation import Observation
 from nbcuda.tuning.problems.problem import Problem
 from nbcuda.tuning.problems.trials import Failure, Setting, Trial
@@ -139,6 +139,7 @@ class Evaluator:
             return replace(trial, error=run.error, failure=run.failure), None
         if estimate:
             trial = replace(trial, low=estimate.low, high=estimate.high)
+            trial = replace(trial, model_version=model_version())
             return replace(trial, seconds=estimate.seconds, limiter=estimate.limiter), estimate
         if gpu or not run.timing:
             error_text = "the CPU engine cannot run this launch, so there is no estimate"

@@ -30,7 +30,15 @@ class SavedTrials:
 
     @property
     def notes(self) -> tuple[str, ...]:
-        """Warnings about the saved verdicts, which nothing has checked again."""
+        return *self._notes_on_verdicts(), *self._notes_on_estimates()
+
+    def _notes_on_estimates(self) -> tuple[str, ...]:
+        models = {(t.device, t.model_version) for t in self.trials if t.is_estimate and not t.error}
+        is_mixed = len(models) > len({device for device, _ in models})
+        return ("these estimates were not all made by the same version of nbcuda",) * is_mixed
+
+    def _notes_on_verdicts(self) -> tuple[str, ...]:
+        """Warns about the saved verdicts, which nothing has checked again."""
         passes = [row["nbcuda"].get("stamps", {}) for row in self.rows if row["correctness"]]
         if any("reference" not in stamps for stamps in passes):
             return (
@@ -169,7 +177,8 @@ def _row(trial: Trial, stamps: Mapping[str, str]) -> Row:
 
 
 _PLAIN = ("kernel", "device", "is_estimate", "seconds", "limiter", "error")
-_OPTIONAL = ("low", "high", "checked_on")  # Older rows lack these, and their trials get defaults.
+# Older rows lack these, and their trials get defaults.
+_OPTIONAL = ("low", "high", "checked_on", "model_version")
 
 
 def _trial(row: Row) -> Trial:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
+from nbcuda.tools.profiler.model.estimate import model_version
 from nbcuda.tuning import workers
 from nbcuda.tuning.evaluator import Evaluator
 from nbcuda.tuning.problems.exporting import TunedKernel
@@ -45,7 +46,12 @@ class TuningSession:
         device = gpu.name if gpu else None if self._executor else self._evaluator.device.model
         trials = self._saved.reusable if self._saved else []
         usable = (t for t in trials if t.is_estimate == bool(gpu) and device in (None, t.device))
-        return {trial.setting.key: trial for trial in usable if trial.setting.key in keys}
+        done = {trial.setting.key: trial for trial in usable if trial.setting.key in keys}
+        versions = {t.model_version for t in done.values() if t.is_estimate and not t.error}
+        if not gpu or (len(done) >= self.total and len(versions) == 1):
+            return done
+        # An earlier model's estimates would be ranked beside this model's, so they are made again.
+        return {key: t for key, t in done.items() if t.error or t.model_version == model_version()}
 
     def run(self) -> Tuning:
         from tqdm.auto import tqdm

@@ -133,6 +133,24 @@ def test_a_file_of_version_2_loads_and_resumes(tmp_path, tried):
     assert not tried
 
 
+def test_an_older_models_estimates_are_never_ranked_with_new_ones(tmp_path, tried):
+    tune(results=(path := tmp_path / "t.json"), gpu="T4", blocks=[32, 64])
+    whole = json.loads(path.read_text())
+    for row in whole["results"]:
+        row["nbcuda"] |= {"seconds": 1e-9, "model_version": "older"}
+    path.write_text(json.dumps(whole))
+    assert tune(results=path, gpu="T4", blocks=[32, 64]).best.seconds == 1e-9
+
+    tried.clear()
+    assert tune(results=path, gpu="T4", blocks=[64, 128]).best.seconds > 1e-6
+    assert [setting.block.x for setting in tried] == [64, 128]
+    assert "the same version of nbcuda" in repr(nbcuda.Tuning.load(path))
+
+    assert tune(results=path, gpu="T4", blocks=[32, 64, 128]).best.seconds > 1e-6
+    assert [setting.block.x for setting in tried] == [64, 128, 32]
+    assert "the same version of nbcuda" not in repr(nbcuda.Tuning.load(path))
+
+
 def test_new_inputs_expectations_and_tolerances_are_checked_again(tmp_path):
     rng, kernel = np.random.default_rng(0), module()["bump"]
     options = {"size": N, "blocks": [64, 256], "results": tmp_path / "t.json"}

@@ -88,6 +88,8 @@ class Trial:
     # A trial that differs from the reference launch may show that launch to be the wrong one.
     challenges: bool = field(default=False, compare=False)
     tuned: TunedKernel | None = field(default=None, compare=False)  # A loaded trial has None.
+    # Two estimates are comparable only if the same version of the model made them.
+    model_version: str | None = field(default=None, compare=False)
 
     @property
     def block(self) -> Block:

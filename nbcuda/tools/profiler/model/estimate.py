@@ -5,12 +5,15 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 
+from nbcuda import hardware
 from nbcuda.analysis.occupancy import Occupancy
 from nbcuda.analysis.units import format_band, format_seconds
 from nbcuda.engine.ptx import Instruction
 from nbcuda.hardware import Gpu, Resources
 from nbcuda.hardware.rates import rates_of
+from nbcuda.toolchain import cache
 from nbcuda.tools.profiler.instructions import cost_of
 from nbcuda.tools.profiler.model.bands import BANDS, KINDS, UNKNOWN
 from nbcuda.tools.profiler.model.demands import Demands, demands
@@ -24,6 +27,12 @@ _LAUNCH_SECONDS, _LAUNCH_CYCLES = 1.4e-6, 900
 _WITH_DISPATCH = 8  # Starting blocks hides almost wholly behind running others.
 _HALVES = {"f16", "f32"}  # A product of halves may sum in either type.
 _NOTABLE = 0.2  # Work matters to an estimate if it is more than this share.
+
+
+def model_version() -> str:
+    """Returns a value that changes whenever the model or the table of GPUs does."""
+    folders = Path(__file__).parents[1], Path(hardware.__file__).parent
+    return "".join(cache.source_digest(folder)[:8] for folder in folders)
 
 
 @dataclass(frozen=True)
