@@ -14,8 +14,8 @@ from nbcuda.engine.layout import PARAMS_ADDRESS, SharedLayout, pack, stack_sizes
 from nbcuda.engine.lowering import Unsupported, lower_for
 from nbcuda.engine.lowering.probes import Probes
 from nbcuda.engine.lowering.threaded_code import is_worthwhile
-from nbcuda.engine.passes.block_form import BlockForm
 from nbcuda.engine.passes.control_flow import has_loop
+from nbcuda.engine.passes.launch_form import LaunchForm
 from nbcuda.engine.runtime import abi, machine
 from nbcuda.hardware import WARP_SIZE, Block, Gpu, Grid
 from nbcuda.toolchain import cache
@@ -32,11 +32,11 @@ class MachineCode:
     gpu: Gpu = abi.GPU
     probes: Probes = field(default_factory=Probes)
 
-    def form_for(self, symbol: str, grid: Grid, block: Block) -> BlockForm:
+    def form_for(self, symbol: str, grid: Grid, block: Block) -> LaunchForm:
         is_threaded = is_worthwhile(self.module.functions[symbol], grid.size * block.size)
-        return replace(BlockForm.of(block), is_threaded=is_threaded)
+        return replace(LaunchForm.of(block), is_threaded=is_threaded)
 
-    def object_file(self, symbol: str, form: BlockForm) -> Path:
+    def object_file(self, symbol: str, form: LaunchForm) -> Path:
         """Returns the path of a kernel's object file, and compiles it if it is not cached."""
         variant = form, self.probes
 

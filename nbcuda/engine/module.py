@@ -14,7 +14,7 @@ from typing import Protocol
 from nbcuda.diagnostics import DeviceError
 from nbcuda.engine.faults import Extent, Fault
 from nbcuda.engine.machine_code import MachineCode, Variables, initial_value
-from nbcuda.engine.passes.block_form import BlockForm
+from nbcuda.engine.passes.launch_form import LaunchForm
 from nbcuda.engine.runtime import abi, bindings, machine, watchdogs
 from nbcuda.hardware import Block, Grid
 
@@ -49,7 +49,7 @@ class EngineModule:
     def __init__(self, code: MachineCode, borrowed: Variables | None = None) -> None:
         """`borrowed` are variables whose memory and values belong to another module."""
         self.code, module = code, code.module
-        self._entries: dict[tuple[str, BlockForm], int] = {}
+        self._entries: dict[tuple[str, LaunchForm], int] = {}
         self._describe = functools.lru_cache(_KEPT_LAUNCHES)(self.code.describe)
         self._form_for = functools.lru_cache(_KEPT_LAUNCHES)(self.code.form_for)
         own: dict[str, Extent] = {}
@@ -69,7 +69,7 @@ class EngineModule:
     def variable(self, symbol: str) -> Extent:
         return self.variables[symbol]
 
-    def _entry(self, symbol: str, form: BlockForm) -> int:
+    def _entry(self, symbol: str, form: LaunchForm) -> int:
         if (key := (symbol, form)) not in self._entries:
             self.code.probes.load()
             self._entries[key] = bindings.load_kernel(self.code.object_file(*key))

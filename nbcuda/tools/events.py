@@ -16,7 +16,7 @@ import numpy as np
 from nbcuda.devices import PtxImage
 from nbcuda.diagnostics import LaunchError
 from nbcuda.engine import Space, ptx
-from nbcuda.engine.lowering.addressing import MemoryOperand, call_helper
+from nbcuda.engine.lowering.accesses.addressing import MemoryOperand, call_helper
 from nbcuda.engine.lowering.probes import Probes
 from nbcuda.engine.lowering.state import WarpState
 from nbcuda.engine.lowering.table import lowers

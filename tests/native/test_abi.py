@@ -16,7 +16,7 @@ import numpy as np
 import pytest
 
 from nbcuda.engine.lowering.instructions import tensor, textures
-from nbcuda.engine.passes import block_form
+from nbcuda.engine.passes import launch_form
 from nbcuda.engine.runtime import abi
 from nbcuda.hardware import WARP_SIZE, round_up
 from tests.native.lint import PACKAGE, libraries, syntax_check
@@ -103,7 +103,7 @@ def errors(library, lines) -> list[str]:
 def lowering_checks() -> Iterator[str]:
     """Checks what the lowering shares with the core outside abi.py."""
     yield equal("WARP_SIZE", WARP_SIZE)
-    yield equal("ROW", block_form.ROW)
+    yield equal("ROW", launch_form.ROW)
     yield from enum_checks("Element", {name.upper(): n for n, name in enumerate(tensor._TYPES)})
     yield equal("offsetof(TextureOperands, coordinates)", textures._COORDINATES * 4 * WARP_SIZE)
     yield equal("offsetof(TextureOperands, values)", textures._VALUES * 4 * WARP_SIZE)

@@ -12,7 +12,7 @@ import numpy as np
 
 from nbcuda.compiler import rebuild_for_the_engine
 from nbcuda.devices import PtxImage, get_device
-from nbcuda.engine.lowering.addressing import MemoryOperand, region
+from nbcuda.engine.lowering.accesses.addressing import MemoryOperand, region
 from nbcuda.engine.lowering.probes import Probes
 from nbcuda.engine.lowering.state import WarpState
 from nbcuda.engine.lowering.table import lowers

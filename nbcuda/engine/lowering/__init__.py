@@ -31,8 +31,9 @@ from nbcuda.engine.lowering.instructions import (  # noqa: F401 - Importing a fa
 from nbcuda.engine.lowering.ir import METADATA, Builder
 from nbcuda.engine.lowering.outlining import Outliner
 from nbcuda.engine.lowering.probes import Probes
-from nbcuda.engine.lowering.state import Unit, Unsupported
-from nbcuda.engine.passes.block_form import ROW, BlockForm
+from nbcuda.engine.lowering.state import Unsupported
+from nbcuda.engine.lowering.unit import Unit
+from nbcuda.engine.passes.launch_form import ROW, LaunchForm
 from nbcuda.engine.ptx import Function, Module
 from nbcuda.engine.runtime.processor import Target
 
@@ -41,12 +42,12 @@ __all__ = ["Unsupported", "lower", "lower_for"]
 
 def lower(module: Module, kernel: Function, isa: Target, has_rows: bool, probes: Probes) -> str:
     """Returns IR for any block, or with `has_rows` for any that is 1-D or a multiple of 16 wide."""
-    form = BlockForm(ROW if has_rows else 0, has_full_warps=False, is_warp_wide=False)
+    form = LaunchForm(ROW if has_rows else 0, has_full_warps=False, is_warp_wide=False)
     return lower_for(module, kernel, isa, form, probes)
 
 
 def lower_for(
-    module: Module, kernel: Function, isa: Target, form: BlockForm, probes: Probes
+    module: Module, kernel: Function, isa: Target, form: LaunchForm, probes: Probes
 ) -> str:
     """Returns the LLVM IR of a kernel and of the functions that it calls."""
     shared = SharedLayout.of(module, kernel)

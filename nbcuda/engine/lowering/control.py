@@ -9,8 +9,9 @@ from nbcuda.engine.lowering import threaded_code
 from nbcuda.engine.lowering.ir import Builder, Value
 from nbcuda.engine.lowering.outlining import Outliner, is_long
 from nbcuda.engine.lowering.probes import Probes
-from nbcuda.engine.lowering.state import Unit, Unsupported, WarpState
+from nbcuda.engine.lowering.state import Unsupported, WarpState
 from nbcuda.engine.lowering.table import rule_for
+from nbcuda.engine.lowering.unit import Unit
 from nbcuda.engine.lowering.warp_loops import WarpLoops
 from nbcuda.engine.passes import affine, convergence, known_bits, pinning, provenance, uniformity
 from nbcuda.engine.passes.control_flow import BasicBlock, basic_blocks, in_loops

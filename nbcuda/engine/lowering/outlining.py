@@ -7,8 +7,8 @@ the innermost loops are the first to be kept inline.
 
 from dataclasses import replace
 
-from nbcuda.engine.lowering.addressing import MemoryOperand
-from nbcuda.engine.lowering.affine_access import DENSE_STEP
+from nbcuda.engine.lowering.accesses.addressing import MemoryOperand
+from nbcuda.engine.lowering.accesses.affine_access import DENSE_STEP
 from nbcuda.engine.lowering.affine_values import AffineValue
 from nbcuda.engine.lowering.ir import Builder, Value
 from nbcuda.engine.lowering.state import WarpState

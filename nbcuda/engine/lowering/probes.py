@@ -9,7 +9,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 
-from nbcuda.engine.lowering.addressing import MemoryOperand, call_helper
+from nbcuda.engine.lowering.accesses.addressing import MemoryOperand, call_helper
 from nbcuda.engine.lowering.state import WarpState
 from nbcuda.engine.passes import spin_loops
 from nbcuda.engine.passes.control_flow import BasicBlock

@@ -2,24 +2,21 @@
 
 import operator
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
-from functools import cached_property
 from itertools import chain
 from typing import Any, TypeVar
 
-from nbcuda.engine.layout import PARAMS_ADDRESS, Frame, SharedLayout, pack
+from nbcuda.engine.layout import PARAMS_ADDRESS, pack
 from nbcuda.engine.lowering.affine_values import AffineValue
 from nbcuda.engine.lowering.ir import Builder, Value, pieces
 from nbcuda.engine.lowering.permutes import sign_mask
+from nbcuda.engine.lowering.slots import Slots
+from nbcuda.engine.lowering.unit import Unit
 from nbcuda.engine.passes.affine import Stride, widens
-from nbcuda.engine.passes.block_form import BlockForm
 from nbcuda.engine.passes.known_bits import TrailingZeros
-from nbcuda.engine.passes.spin_loops import may_wait
 from nbcuda.engine.ptx import (
     Function,
     Immediate,
     Instruction,
-    Module,
     Name,
     Operand,
     Register,
@@ -29,7 +26,6 @@ from nbcuda.engine.ptx import (
     type_size,
 )
 from nbcuda.engine.runtime import abi
-from nbcuda.engine.runtime.processor import Target
 from nbcuda.hardware import WARP_SIZE
 
 _T = TypeVar("_T")
@@ -44,36 +40,6 @@ class Unsupported(Exception):
     def __init__(self, what: str, instruction: Instruction | None = None) -> None:
         super().__init__(what)
         self.instruction = instruction
-
-
-@dataclass(frozen=True, eq=False)
-class Unit:
-    """A compilation unit, which is a kernel and the functions that it calls."""
-
-    module: Module
-    kernel: Function
-    functions: list[Function]
-    shared: SharedLayout
-    target: Target
-    form: BlockForm
-    threaded: dict[object, str] = field(default_factory=dict)  # See `threaded_code.py`.
-
-    @cached_property
-    def callees_poll(self) -> bool:
-        return any(may_wait(i) for function in self.functions[1:] for i in function.instructions)
-
-    @cached_property
-    def frames(self) -> dict[Function, Frame]:
-        return {function: Frame.of(function) for function in self.functions}
-
-    @cached_property
-    def frees(self) -> bool:
-        """Whether the code calls `free`, after which an argument's array may be gone."""
-        return any(i.callee == "free" for function in self.functions for i in function.calls)
-
-    def symbol(self, function: Function) -> str:
-        index = self.functions.index(function)
-        return f"function{index}" if index else abi.KERNEL_SYMBOL
 
 
 class WarpState:
@@ -103,13 +69,11 @@ class WarpState:
         self.scratch = ir.buffer(abi.SCRATCH_SIZE)
         self.addresses = ir.buffer(8 * WARP_SIZE)
         self.probe_data = self.pointer  # Probes may keep a pointer of their own here.
-        self._slots: dict[Register, list[tuple[Value, str, int]]] = {}
+        self.slots = Slots(ir, varying, strides, unit.form.row)
         self._buffers: dict[tuple[str, int], Value] = {}
         self.origins: Mapping[Operand, Symbol] = {}  # See `passes/provenance.py`.
         self.unread: set[Register] | None = None  # With None, a probe may read any result.
         self.trailing_zeros: TrailingZeros = lambda _: 0
-        self.hoisted: dict[Register, Value | AffineValue] = {}  # These need no slot.
-        self._may_hoist: set[Register] = set()
         self._first_warp: Value | None = None
         self.begin_block([], Value(ir, "%mask", "i32"), lambda: None)
 
@@ -118,7 +82,7 @@ class WarpState:
 
         The `registers` have one value each, and so keep it if it turns out to be hoisted.
         """
-        self._first_warp, self._may_hoist = self.ir.hoist(self.pointer), registers
+        self._first_warp, self.slots.may_hoist = self.ir.hoist(self.pointer), registers
 
     def begin_block(
         self, instructions: list[Instruction], mask: Value, resume: Callable[[], None]
@@ -144,10 +108,6 @@ class WarpState:
         inner.site, inner._affine_values, inner._values = Value(ir, "%site", "i32"), affine, values
         return inner
 
-    def use_slots(self, slots: Mapping[Register, Value]) -> None:
-        """Keeps some vector registers in another function's slots."""
-        self._slots |= {r: [(slot, *self._storage(r)[0])] for r, slot in slots.items()}
-
     def once(self, key: object, make: Callable[[], _T]) -> _T:
         """Returns `make()`, which runs only once for each key in a basic block."""
         if key not in self._memo:
@@ -160,30 +120,22 @@ class WarpState:
         written = dict.fromkeys(r for item in self.instructions for r in item.writes)
         for register in filter(live.__contains__, written):
             if register in self.strides:
-                scalars = self._affine_values[register].scalars
-                if register in self._may_hoist and all(x.is_hoisted for x in scalars):
-                    self.hoisted[register] = self._affine_values[register]
-                    continue
-                for (slot, _, _), scalar in zip(self.slots_of(register), scalars, strict=True):
-                    self.ir.store(scalar, slot)
+                self.slots.store_affine(register, self._affine_values[register])
                 continue
-            if (value := self._values.get(register)) is None:  # It has been spilled.
-                continue
-            if register in self._may_hoist and value.is_hoisted and register not in self.varying:
-                self.hoisted[register] = value
-            else:
+            value = self._values.get(register)  # A register that has been spilled has none.
+            if value is not None and not self.slots.try_hoisting(register, value):
                 self._store(register, value, is_blended=register in blended)
 
     def _store(self, register: Register, value: Value, is_blended: bool) -> None:
         if register.bits == 1 and register in self.varying:
             value = self.to_bits(value)
             if is_blended:
-                value = value & self.mask | self._stored(register) & ~self.mask
+                value = value & self.mask | self.slots.load(register) & ~self.mask
         elif is_blended:
-            value = self.active.select(value, self._stored(register))
+            value = self.active.select(value, self.slots.load(register))
         elif register in self.varying:
             value = value.widen(WARP_SIZE)
-        self.ir.store(value, self.slots_of(register)[0][0])
+        self.ir.store(value, self.slots.pointer_to(register))
 
     def is_vector(self, register: Register) -> bool:
         return register in self.varying and register not in self.strides
@@ -202,7 +154,7 @@ class WarpState:
     def mask_of(self, predicate: Register, is_hot: bool) -> Value:
         """Returns a varying predicate's bits. A hot branch may get longer but quicker code."""
         if predicate not in self._values:
-            return ~self._stored(predicate) if predicate.negated else self._stored(predicate)
+            return ~self.slots.load(predicate) if predicate.negated else self.slots.load(predicate)
         value = self._register(predicate)
         is_vector = value.lanes and value.name not in self._packed
         if is_hot and is_vector and self.unit.target.sign_mask_intrinsic:
@@ -218,43 +170,12 @@ class WarpState:
                 for piece in pieces(value, target.register_lanes * 32 // value.bits):
                     self.ir.emit(f'call void asm sideeffect "", "{constraint}"({piece})')
 
-    def _storage(self, register: Register) -> list[tuple[str, int]]:
-        """Returns the kind and the lanes of each value that holds a register between blocks."""
-        kind = f"i{register.bits}"
-        if stride := self.strides.get(register):
-            rows = self._rows_kept(stride)
-            return [(kind, 0)] * rows + [("i32", 0)] * rows * len(stride.widenings)
-        if register not in self.varying:
-            return [(kind, 0)]
-        return [("i32", 0) if register.bits == 1 else (kind, WARP_SIZE)]
-
-    def _rows_kept(self, stride: Stride) -> int:
-        return 1 if stride.needs_one_start else WARP_SIZE // self.unit.form.row
-
-    def stored_size(self, register: Register) -> int:
-        return sum(Value(self.ir, "", *storage).size for storage in self._storage(register))
-
-    def slots_of(self, register: Register) -> list[tuple[Value, str, int]]:
-        """Returns a register's stack slots, each with its kind and its lanes."""
-        if register not in self._slots:
-            self._slots[register] = [(self.ir.slot(*x), *x) for x in self._storage(register)]
-        return self._slots[register]
-
-    def _stored(self, register: Register) -> Value:
-        if isinstance(hoisted := self.hoisted.get(register), Value):
-            return hoisted
-        ((slot, kind, lanes),) = self.slots_of(register)
-        return self.ir.load(slot, 0, kind, lanes)
-
     def affine_value(self, operand: Operand) -> AffineValue | None:
         if not isinstance(operand, Register) or operand not in self.strides:
             return None
         if operand in self._affine_values:
             return self._affine_values[operand]
-        if isinstance(hoisted := self.hoisted.get(operand), AffineValue):
-            return hoisted
-        scalars = [self.ir.load(slot, 0, kind) for slot, kind, _ in self.slots_of(operand)]
-        return AffineValue.of(self.strides[operand], scalars, self.unit.form.row)
+        return self.slots.load_affine(operand)
 
     def lower_affine(
         self, i: Instruction, lower: Callable[["WarpState", Instruction], None]
@@ -268,7 +189,7 @@ class WarpState:
                 terms += [[x.resize(32) for x in affine.starts]] * count
             elif affine and stride.widenings:
                 terms += affine.term_starts
-        rows = self._rows_kept(stride)
+        rows = self.slots.rows_kept(stride)
         for row in range(rows):
             self.row = row
             lower(self, i)
@@ -404,7 +325,7 @@ class WarpState:
         if affine := self.affine_value(register):
             return affine.vector() if self.row is None else affine.starts[self.row]
         if register not in self._values:
-            value = self._stored(register)
+            value = self.slots.load(register)
             packed = register.bits == 1 and register in self.varying
             self._values[register] = self.to_lanes(value) if packed else value
         value = self._values[register]

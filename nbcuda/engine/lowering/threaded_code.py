@@ -116,7 +116,7 @@ class _Form:
 
     def _slot(self, register: Register, sign: str = "") -> Register:
         new = Register(f"%{sign}slot{len(self.slots)}", register.bits, negated=bool(sign))
-        self.slots[new] = self.warp.slots_of(register)[0][0]
+        self.slots[new] = self.warp.slots.pointer_to(register)
         return new
 
     def _value(self, value: Value | AffineValue) -> Register:
@@ -130,7 +130,7 @@ class _Form:
         values = {register: parameter_for(ir, x) for register, x in self.values.items()}
         slots = {register: ir.parameter(slot) for register, slot in self.slots.items()}
         warp = outer.for_function(ir, values, {*slots, *(r for i in self.body for r in i.writes)})
-        warp.use_slots(slots)
+        warp.slots.borrow(slots)
         parameters = _arguments(warp, slots, values)
         if outer.is_converged:
             warp.mask = ir.constant(-1)

@@ -40,7 +40,7 @@ class WarpLoops:
         plan = find_regions(blocks, facts)
         lives = {barrier: facts.live_out[barrier.index] for barrier in plan.saved}
         lives = {barrier: live | plan.invariant for barrier, live in lives.items()}
-        offsets, size = _allocate(lives, warp.stored_size)
+        offsets, size = _allocate(lives, warp.slots.size_of)
         if size > abi.SAVED_SIZE:
             plan, offsets, size = Regions([Region(None, blocks, [])], {}, {}, set()), {}, 0
         return cls(warp, plan, offsets, size, warp.ir.slot("i8*"))
@@ -60,7 +60,7 @@ class WarpLoops:
             self.select_warp()
             warp.set_field("saved_size", ir.constant(self.size))
         for register in _in_order(unset):
-            for slot, kind, lanes in warp.slots_of(register):
+            for slot, kind, lanes in warp.slots.of(register):
                 ir.store(ir.constant(0, kind).widen(lanes), slot)
 
     def leave(self) -> None:
@@ -113,9 +113,9 @@ class WarpLoops:
 
     def _copy(self, registers: set[Register], is_saving: bool) -> None:
         ir, warp = self.warp.ir, self.warp
-        for register in _in_order(registers - warp.hoisted.keys()):
+        for register in _in_order(registers - warp.slots.hoisted.keys()):
             at = abi.Warp.saved.offset + self.offsets[register]
-            for slot, kind, lanes in warp.slots_of(register):
+            for slot, kind, lanes in warp.slots.of(register):
                 if is_saving:
                     ir.store(value := ir.load(slot, 0, kind, lanes), warp.pointer, at)
                 else:

@@ -14,8 +14,8 @@ enough.
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 
-from nbcuda.engine.passes.block_form import BlockForm
 from nbcuda.engine.passes.known_bits import TrailingZeros
+from nbcuda.engine.passes.launch_form import LaunchForm
 from nbcuda.engine.passes.uniformity import Uniformity, written_once
 from nbcuda.engine.ptx import Immediate, Instruction, Name, Operand, Register, type_size
 from nbcuda.hardware import WARP_SIZE
@@ -95,7 +95,7 @@ class Stride:
 
 
 def strides(
-    instructions: list[Instruction], facts: Uniformity, form: BlockForm, zeros: TrailingZeros
+    instructions: list[Instruction], facts: Uniformity, form: LaunchForm, zeros: TrailingZeros
 ) -> dict[Register, Stride]:
     """Finds the strides of the varying registers. `instructions` must be in the blocks' order."""
     if not form.row:

@@ -7,7 +7,7 @@ If a block's width is a multiple of 32, `blockIdx.x * blockDim.x` ends in five z
 
 from collections.abc import Callable
 
-from nbcuda.engine.passes.block_form import BlockForm
+from nbcuda.engine.passes.launch_form import LaunchForm
 from nbcuda.engine.ptx import Immediate, Instruction, Name, Operand, Register, Symbol
 from nbcuda.hardware import WARP_SIZE
 
@@ -17,7 +17,7 @@ _MOST = 16  # No use needs more, and a loop that shifts a value needs a limit.
 _INTEGERS = {f"{kind}{bits}" for kind in "bsu" for bits in (32, 64)}
 
 
-def trailing_zeros(instructions: list[Instruction], form: BlockForm) -> TrailingZeros:
+def trailing_zeros(instructions: list[Instruction], form: LaunchForm) -> TrailingZeros:
     """Returns the count for any operand. A register that nothing has written yet is zero."""
     width = WARP_SIZE if form.is_warp_wide else form.row * form.has_full_warps
     found = {register: _MOST for item in instructions for register in item.writes}

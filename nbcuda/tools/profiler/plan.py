@@ -14,7 +14,7 @@ from itertools import accumulate
 import numpy as np
 
 from nbcuda.engine.layout import SharedLayout
-from nbcuda.engine.lowering.addressing import MemoryOperand
+from nbcuda.engine.lowering.accesses.addressing import MemoryOperand
 from nbcuda.engine.lowering.instructions.barriers import copy_size
 from nbcuda.engine.lowering.instructions.tensor import matrix_shape
 from nbcuda.engine.passes.uniformity import dependents

@@ -2,15 +2,15 @@
 
 from dataclasses import dataclass, replace
 
-from nbcuda.engine.lowering.addressing import MemoryOperand
+from nbcuda.engine.lowering.accesses.addressing import MemoryOperand
 from nbcuda.engine.lowering.instructions.bulk_copies import pass_copy
 from nbcuda.engine.lowering.instructions.tensor import matrix_in_memory
 from nbcuda.engine.lowering.ir import Value
 from nbcuda.engine.lowering.probes import Around, Probes
 from nbcuda.engine.lowering.state import WarpState
 from nbcuda.engine.lowering.table import lowers
-from nbcuda.engine.passes.block_form import ROW
 from nbcuda.engine.passes.control_flow import BasicBlock
+from nbcuda.engine.passes.launch_form import ROW
 from nbcuda.engine.ptx import Address, Immediate, Instruction, Operand, Register
 from nbcuda.engine.runtime.abi import Space
 from nbcuda.hardware import WARP_SIZE

@@ -1,6 +1,7 @@
 """Emits the probes of mbarriers, clusters, TMA and `wgmma`, which native/asynchronous/ defines."""
 
-from nbcuda.engine.lowering.addressing import MemoryOperand, call_helper
+from nbcuda.engine.lowering.accesses.addressing import MemoryOperand, call_helper
+from nbcuda.engine.lowering.accesses.parts import interleave
 from nbcuda.engine.lowering.instructions.bulk_copies import map_accesses, pass_copy
 from nbcuda.engine.lowering.instructions.mbarriers import (
     mbarrier_of,
@@ -8,7 +9,6 @@ from nbcuda.engine.lowering.instructions.mbarriers import (
     without_mbarrier,
 )
 from nbcuda.engine.lowering.instructions.wgmma import pass_product
-from nbcuda.engine.lowering.parts import interleave
 from nbcuda.engine.lowering.state import WarpState
 from nbcuda.engine.lowering.table import lowers
 from nbcuda.engine.passes.spin_loops import polls

@@ -5,15 +5,16 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from nbcuda.engine.lowering.addressing import MemoryOperand, call_helper
+from nbcuda.engine.lowering.accesses.addressing import MemoryOperand, call_helper
+from nbcuda.engine.lowering.accesses.parts import interleave, recut
 from nbcuda.engine.lowering.instructions.barriers import copy_length, copy_size
 from nbcuda.engine.lowering.instructions.shuffle_vote import source_lanes
 from nbcuda.engine.lowering.instructions.tensor import giving_lanes, matrix_in_memory
 from nbcuda.engine.lowering.ir import Value
-from nbcuda.engine.lowering.parts import interleave, recut
 from nbcuda.engine.lowering.probes import Around, Probes, pause_before
-from nbcuda.engine.lowering.state import Unit, WarpState
+from nbcuda.engine.lowering.state import WarpState
 from nbcuda.engine.lowering.table import lowers
+from nbcuda.engine.lowering.unit import Unit
 from nbcuda.engine.passes.control_flow import BasicBlock
 from nbcuda.engine.ptx import Effect, Immediate, Instruction, Register, Symbol, items_of
 from nbcuda.engine.runtime import abi

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from nbcuda.engine import Space
-from nbcuda.engine.lowering.addressing import MemoryOperand, call_helper
-from nbcuda.engine.lowering.affine_access import AffineAccess
-from nbcuda.engine.lowering.coalesced_access import CoalescedAccess
+from nbcuda.engine.lowering.accesses.addressing import MemoryOperand, call_helper
+from nbcuda.engine.lowering.accesses.affine_access import AffineAccess
+from nbcuda.engine.lowering.accesses.coalesced_access import CoalescedAccess
 from nbcuda.engine.lowering.instructions.memory import test_range
 from nbcuda.engine.lowering.instructions.shuffle_vote import source_lanes
 from nbcuda.engine.lowering.ir import Value

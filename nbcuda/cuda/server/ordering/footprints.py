@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from nbcuda.cuda.server.ordering.dependents import is_grid_wait
 from nbcuda.engine import Space
-from nbcuda.engine.lowering.addressing import MemoryOperand, call_helper
+from nbcuda.engine.lowering.accesses.addressing import MemoryOperand, call_helper
 from nbcuda.engine.lowering.instructions.bulk_copies import pass_copy
 from nbcuda.engine.lowering.probes import Around, Probes
 from nbcuda.engine.lowering.state import WarpState

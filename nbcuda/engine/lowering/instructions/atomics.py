@@ -1,7 +1,7 @@
 """Lowers atomic operations and fences: `atom`, `red`, `membar`, `fence` and `griddepcontrol`."""
 
-from nbcuda.engine.lowering.addressing import MemoryOperand, call_helper
-from nbcuda.engine.lowering.coalesced_access import check_coalescing
+from nbcuda.engine.lowering.accesses.addressing import MemoryOperand, call_helper
+from nbcuda.engine.lowering.accesses.coalesced_access import check_coalescing
 from nbcuda.engine.lowering.instructions.memory import SCOPE
 from nbcuda.engine.lowering.ir import Value
 from nbcuda.engine.lowering.state import WarpState

@@ -1,6 +1,6 @@
 """Lowers barriers (`bar`, `barrier`) and asynchronous copies (`cp.async`)."""
 
-from nbcuda.engine.lowering.addressing import MemoryOperand, call_helper, loaded_parts
+from nbcuda.engine.lowering.accesses.addressing import MemoryOperand, call_helper, loaded_parts
 from nbcuda.engine.lowering.instructions.memory import load_parts, store_parts
 from nbcuda.engine.lowering.ir import Value
 from nbcuda.engine.lowering.state import Unsupported, WarpState

@@ -6,7 +6,7 @@ The core's bulk_copy.h says what each form of `cp.async.bulk` and `cp.reduce.asy
 import ctypes
 from dataclasses import replace
 
-from nbcuda.engine.lowering.addressing import MemoryOperand, call_helper
+from nbcuda.engine.lowering.accesses.addressing import MemoryOperand, call_helper
 from nbcuda.engine.lowering.instructions.memory import load_parts, store_parts
 from nbcuda.engine.lowering.ir import Value
 from nbcuda.engine.lowering.state import Unsupported, WarpState

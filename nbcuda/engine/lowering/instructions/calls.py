@@ -2,8 +2,8 @@
 
 import ctypes
 
+from nbcuda.engine.lowering.accesses.parts import recut
 from nbcuda.engine.lowering.ir import Value
-from nbcuda.engine.lowering.parts import recut
 from nbcuda.engine.lowering.state import WORD_BYTES, Unsupported, WarpState
 from nbcuda.engine.lowering.table import lowers
 from nbcuda.engine.ptx import DEVICE_RUNTIME_PREFIX, Function, Instruction, Symbol, Variable

@@ -6,13 +6,13 @@ rounded again is the correctly rounded one. Only `fma` needs more care.
 
 from collections.abc import Sequence
 
+from nbcuda.engine.lowering.accesses.parts import recut
 from nbcuda.engine.lowering.instructions import floats
 from nbcuda.engine.lowering.instructions.comparisons import TEST, relation
 from nbcuda.engine.lowering.instructions.conversions import SIZED_INTEGER, TO_WHOLE, output_integer
 from nbcuda.engine.lowering.instructions.floats import ROUNDING, float_output, flushed
 from nbcuda.engine.lowering.instructions.integers import is_signed
 from nbcuda.engine.lowering.ir import Value
-from nbcuda.engine.lowering.parts import recut
 from nbcuda.engine.lowering.small_floats import FORMATS, FloatFormat, odd_float, odd_sum
 from nbcuda.engine.lowering.state import WarpState
 from nbcuda.engine.lowering.table import FLOAT, lowers

@@ -1,7 +1,7 @@
 """Lowers integer arithmetic: `add`, `mul`, `mad`, `div`, `rem`, `min`, `sad`, `dp4a`, etc."""
 
+from nbcuda.engine.lowering.accesses.parts import recut
 from nbcuda.engine.lowering.ir import Value
-from nbcuda.engine.lowering.parts import recut
 from nbcuda.engine.lowering.state import WarpState
 from nbcuda.engine.lowering.table import INTEGER, lowers
 from nbcuda.engine.ptx import CARRY, Instruction

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from nbcuda.engine.lowering.addressing import MemoryOperand, call_helper
+from nbcuda.engine.lowering.accesses.addressing import MemoryOperand, call_helper
 from nbcuda.engine.lowering.ir import Value
 from nbcuda.engine.lowering.state import WarpState
 from nbcuda.engine.lowering.table import lowers, rule_for

@@ -5,17 +5,17 @@ otherwise calls the core. The accesses of a basic block at constant offsets from
 as `p[0]` and `p[1]`, share one test.
 """
 
-from nbcuda.engine.lowering import local_access as local
-from nbcuda.engine.lowering.addressing import (
+from nbcuda.engine.lowering.accesses import local_access as local
+from nbcuda.engine.lowering.accesses.addressing import (
     MemoryOperand,
     call_helper,
     call_helper_rarely,
     loaded_parts,
 )
-from nbcuda.engine.lowering.affine_access import AffineAccess
-from nbcuda.engine.lowering.coalesced_access import CoalescedAccess, check_coalescing
+from nbcuda.engine.lowering.accesses.affine_access import AffineAccess
+from nbcuda.engine.lowering.accesses.coalesced_access import CoalescedAccess, check_coalescing
+from nbcuda.engine.lowering.accesses.parts import interleave, recut
 from nbcuda.engine.lowering.ir import Value
-from nbcuda.engine.lowering.parts import interleave, recut
 from nbcuda.engine.lowering.state import WarpState
 from nbcuda.engine.lowering.table import lowers
 from nbcuda.engine.ptx import Effect, Function, Instruction, Operand, Symbol, items_of, type_size

@@ -3,7 +3,7 @@
 import functools
 import operator
 
-from nbcuda.engine.lowering.addressing import WINDOWS
+from nbcuda.engine.lowering.accesses.addressing import WINDOWS
 from nbcuda.engine.lowering.instructions.clusters import cluster_register
 from nbcuda.engine.lowering.ir import Value
 from nbcuda.engine.lowering.state import Unsupported, WarpState

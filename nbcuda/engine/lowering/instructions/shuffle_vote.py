@@ -1,7 +1,7 @@
 """Lowers the warp-level primitives: `shfl`, `vote`, `match`, `redux`, `elect` and the like."""
 
+from nbcuda.engine.lowering.accesses.parts import recut
 from nbcuda.engine.lowering.ir import Value
-from nbcuda.engine.lowering.parts import recut
 from nbcuda.engine.lowering.permutes import permute_warp
 from nbcuda.engine.lowering.state import WORD_BYTES, WarpState
 from nbcuda.engine.lowering.table import lowers

@@ -5,10 +5,10 @@ The core's fragments.h knows which lane holds which element of a fragment.
 
 import re
 
-from nbcuda.engine.lowering.addressing import MemoryOperand, call_helper, loaded_parts
+from nbcuda.engine.lowering.accesses.addressing import MemoryOperand, call_helper, loaded_parts
+from nbcuda.engine.lowering.accesses.parts import interleave, recut
 from nbcuda.engine.lowering.instructions.shuffle_vote import exchange
 from nbcuda.engine.lowering.ir import Value
-from nbcuda.engine.lowering.parts import interleave, recut
 from nbcuda.engine.lowering.state import WORD_BYTES, WarpState
 from nbcuda.engine.lowering.table import lowers
 from nbcuda.engine.ptx import Instruction, Operand, items_of

@@ -1,7 +1,7 @@
 """Lowers `tex`, `suld` and `sust` to calls to the core's textures.cpp."""
 
+from nbcuda.engine.lowering.accesses.parts import recut
 from nbcuda.engine.lowering.ir import Value
-from nbcuda.engine.lowering.parts import recut
 from nbcuda.engine.lowering.state import WORD_BYTES, Unsupported, WarpState
 from nbcuda.engine.lowering.table import lowers
 from nbcuda.engine.ptx import Address, Group, Instruction, items_of, type_size

@@ -1,7 +1,7 @@
 """Lowers the video instructions, such as `vadd` and `vabsdiff4`, on words, halves or bytes."""
 
+from nbcuda.engine.lowering.accesses.parts import recut
 from nbcuda.engine.lowering.ir import Value
-from nbcuda.engine.lowering.parts import recut
 from nbcuda.engine.lowering.state import WarpState
 from nbcuda.engine.lowering.table import lowers
 from nbcuda.engine.ptx import Instruction

@@ -105,7 +105,7 @@ struct alignas(64) Warp {
   u32 saved_size;   // The kernel uses this many bytes of `saved`.
   u32 cluster[3], is_explicit_cluster;
   u32 padding[2];
-  u64 last_stores[STORE_SITES];  // engine/lowering/prefetching.py explains this field.
+  u64 last_stores[STORE_SITES];  // engine/lowering/accesses/prefetching.py explains this field.
   alignas(64) u8 saved[SAVED_SIZE];
 };
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from nbcuda.engine import Space
-from nbcuda.engine.lowering.addressing import MemoryOperand, call_helper
+from nbcuda.engine.lowering.accesses.addressing import MemoryOperand, call_helper
 from nbcuda.engine.lowering.instructions.bulk_copies import pass_copy
 from nbcuda.engine.lowering.instructions.shuffle_vote import source_lanes
 from nbcuda.engine.lowering.instructions.tensor import giving_lanes, matrix_in_memory

@@ -4,7 +4,7 @@ Local memory is interleaved by lanes, as on a GPU, so the word at one address is
 A call's arguments and results are in local memory too, and most of a `-G` build moves those.
 """
 
-from nbcuda.engine.lowering.addressing import MemoryOperand
+from nbcuda.engine.lowering.accesses.addressing import MemoryOperand
 from nbcuda.engine.lowering.ir import Value
 from nbcuda.engine.lowering.state import WORD_BYTES, WarpState
 from nbcuda.engine.ptx import Symbol

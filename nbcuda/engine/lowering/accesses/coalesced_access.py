@@ -13,9 +13,9 @@ import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from nbcuda.engine.lowering.addressing import MemoryOperand, region
+from nbcuda.engine.lowering.accesses.addressing import MemoryOperand, region
+from nbcuda.engine.lowering.accesses.parts import interleave, recut, separate
 from nbcuda.engine.lowering.ir import Value, concatenate, pieces
-from nbcuda.engine.lowering.parts import interleave, recut, separate
 from nbcuda.engine.lowering.permutes import permute
 from nbcuda.engine.lowering.state import WarpState
 from nbcuda.hardware import WARP_SIZE

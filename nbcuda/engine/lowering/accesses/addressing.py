@@ -4,9 +4,9 @@ import ctypes
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from nbcuda.engine.lowering.accesses.parts import separate
 from nbcuda.engine.lowering.affine_values import AffineValue
 from nbcuda.engine.lowering.ir import Value
-from nbcuda.engine.lowering.parts import separate
 from nbcuda.engine.lowering.state import Unsupported, WarpState
 from nbcuda.engine.ptx import Function, Instruction, Operand, Register, Symbol, type_size
 from nbcuda.engine.runtime import abi

@@ -1,4 +1,4 @@
-"""What the generated code may assume of a block's shape.
+"""What the generated code may assume of a launch, which is mostly its block's shape.
 
 A kernel is compiled once for each form that it is launched with, and not for each shape. Blocks of
 64, 256 and 32 × 8 threads all have one form, and those of 16 × 16 have another.
@@ -12,7 +12,7 @@ ROW, NARROW_ROW = 16, 8
 
 
 @dataclass(frozen=True)
-class BlockForm:
+class LaunchForm:
     # The threads in each row of this many lanes differ only in `threadIdx.x`. It is 0 for no rows.
     row: int
     has_full_warps: bool
@@ -21,7 +21,7 @@ class BlockForm:
     is_threaded: bool = False  # Few blocks run a huge kernel. See `lowering/threaded_code.py`.
 
     @classmethod
-    def of(cls, block: Block) -> "BlockForm":
+    def of(cls, block: Block) -> "LaunchForm":
         rows = (row for row in (ROW, NARROW_ROW) if block.size == block.x or block.x % row == 0)
         row, has_full_warps = next(rows, 0), block.size % WARP_SIZE == 0
         is_row_wide = has_full_warps and block.x == row

@@ -9,11 +9,11 @@ import functools
 import operator
 from dataclasses import dataclass
 
-from nbcuda.engine.lowering import prefetching
-from nbcuda.engine.lowering.addressing import MemoryOperand, loaded_parts, region
+from nbcuda.engine.lowering.accesses import prefetching
+from nbcuda.engine.lowering.accesses.addressing import MemoryOperand, loaded_parts, region
+from nbcuda.engine.lowering.accesses.parts import interleave, separate
 from nbcuda.engine.lowering.affine_values import AffineValue
 from nbcuda.engine.lowering.ir import Value, concatenate, pieces
-from nbcuda.engine.lowering.parts import interleave, separate
 from nbcuda.engine.lowering.state import WarpState
 from nbcuda.engine.runtime.abi import Space
 from nbcuda.hardware import WARP_SIZE
