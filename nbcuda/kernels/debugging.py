@@ -1,7 +1,6 @@
 """The ways into the debugger: the launch that `--debug` chooses, and a finding's call."""
 
 import inspect
-import keyword
 import math
 import re
 from collections import Counter
@@ -12,7 +11,7 @@ from typing import Any
 from nbcuda.diagnostics import Diagnostic, LaunchError
 from nbcuda.hardware import Block, Grid
 from nbcuda.kernels.base import BaseKernel, BaseLaunch
-from nbcuda.kernels.names import KernelName
+from nbcuda.kernels.names import KernelName, python_name
 from nbcuda.tools.reports import Finding, position
 
 
@@ -70,7 +69,7 @@ def _index(number: int, shape: Grid | Block) -> int | tuple[int, ...]:
 
 def debug_call(launch: BaseLaunch, args: tuple[Any, ...], found: Diagnostic) -> str:
     """Spells the call that opens the debugger at a finding, with the caller's own variables."""
-    params = (p.name + "_" * keyword.iskeyword(p.name) for p in launch.kernel.signature.params)
+    params = (python_name(param.name) for param in launch.kernel.signature.params)
     options = (f"{option}={value}" for option, value in debug_options(launch, found).items())
     words = ", ".join([*map(as_python, args, params), *options])
     return f"{launch.spell(_kernel_as_python(launch.kernel))}.debug({words})"

@@ -1,11 +1,22 @@
 """Matching the names that people type to demangled symbols."""
 
 import difflib
+import keyword
 import re
 from collections.abc import Collection
 from dataclasses import dataclass
 
 from nbcuda.diagnostics import UnknownNameError
+
+
+def python_name(name: str) -> str:
+    """Returns a C++ name as Python can spell it. A keyword such as `in` becomes `in_`."""
+    return name.replace("$", "_") + "_" * keyword.iskeyword(name)
+
+
+def by_python_name(names: Collection[str]) -> dict[str, str]:
+    """Returns each name under its own spelling and, unless another has that, under Python's."""
+    return {python_name(name): name for name in names} | {name: name for name in names}
 
 
 def _split(text: str) -> list[str]:

@@ -24,6 +24,14 @@ def attempt(body, device="cpu", parameters="int* x, int* out, int n"):
     return DOUBLE.check(kernel(source, device))
 
 
+def test_a_reference_can_ask_for_a_parameter_called_in():
+    exercise = Exercise("copy", lambda n: {"in": np.arange(n)}, lambda in_: {"out": in_}, sizes=[9])
+    source = (
+        "__global__ void k(int* in, int* out) { if (int i = threadIdx.x; i < 9) out[i] = in[i]; }"
+    )
+    assert exercise.check(kernel(source))
+
+
 def test_a_result_can_be_asserted(device):
     assert attempt("if (i < n) out[i] = 2 * x[i];", device, "int n, int* out, const int* x")
     result = attempt("out[i + (1ll << 32)] = 2 * x[i];", device)

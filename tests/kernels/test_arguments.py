@@ -9,6 +9,7 @@ from numpy.testing import assert_array_equal
 
 import nbcuda
 from nbcuda import LaunchError
+from tests.support import kernel
 
 SOURCE = """
 #include <cuda_fp16.h>
@@ -117,6 +118,22 @@ def test_wrong_dtype_names_the_cure(run):
         run("ints", np.zeros(8, np.int64))
     with pytest.raises(LaunchError, match=r">i4.*astype\(np.int32\)"):
         run("ints", np.zeros(8, ">i4"))
+
+
+def test_a_parameter_named_like_a_python_keyword_gets_an_underscore(device):
+    twice = kernel("__global__ void k(float* in, float* out) { *out = 2 * *in; }", device)
+    x, out = np.full(1, 3, np.float32), floats(1)
+    twice[1, 1](out=out, in_=x)
+    assert out.tolist() == [6]
+    with pytest.raises(LaunchError, match="`in_` is given twice"):
+        twice[1, 1](out=out, **{"in": x, "in_": x})
+    options = {"in_": x, "out": out, "size": 1, "blocks": [1]}
+    assert nbcuda.tune(twice, **options, expected=lambda in_: {"out": 2 * in_}).best
+    assert not nbcuda.tune(twice, **options, expected=lambda in_: {"out": 3 * in_}).best
+
+    both = kernel("__global__ void k(float in, float in_, float* out) { *out = in - in_; }", device)
+    both[1, 1](5, in_=1, out=out)
+    assert out.tolist() == [4]
 
 
 @pytest.mark.parametrize(

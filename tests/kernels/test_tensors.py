@@ -95,6 +95,7 @@ def test_pytorch(device):
     for tensor, words in [
         (torch.zeros(6, requires_grad=True), "detach"),
         (torch.ones(6, dtype=torch.cfloat).conj().imag, "resolve_neg"),
+        (torch.zeros(6, dtype=torch.float64), r"in PyTorch, \.to\(torch.float32\)"),
         (torch.zeros(6).to_sparse(), "cannot take this Tensor"),
         (torch.zeros(6, device="meta"), "cannot take this Tensor"),
     ]:

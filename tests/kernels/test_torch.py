@@ -46,6 +46,11 @@ __global__ void axpy(float a, float* x, float* y, int n) {
   int i = blockIdx.x * blockDim.x + threadIdx.x;
   if (i < n) y[i] += a * x[i] + shift;
 }
+__global__ void scale(const float* in, float* out, float lambda) { out[threadIdx.x] = lambda * in[threadIdx.x]; }
+__global__ void scale_back(const float* grad_out, float* grad_in, float lambda) {
+  grad_in[threadIdx.x] = lambda * grad_out[threadIdx.x];
+}
+__global__ void misalignment(float* in) { in[0] = (size_t)in % 16; }
 __global__ void fill(const float* x, float* y, int2 at) { y[at.y] = *x; }
 """
 
@@ -119,6 +124,30 @@ def test_an_operator_says_which_inputs_it_changes(module):
     assert operator(2.0, x[:0], x[:0]) is None
     with pytest.raises(LaunchError, match="changes its input `y`"):
         axpy(module, "in_place", backward=lambda: {})
+
+
+def test_parameters_may_be_named_like_pythons_keywords(module):
+    options = {"launch": lambda kernel: kernel[1, 3]}
+    gradients = {"grad_in": lambda grad_out: torch.empty_like(grad_out)}
+    backward = module["scale_back"].to_torch("scale_back", outputs=gradients, **options)
+    outputs = {"out": lambda in_: torch.empty_like(in_)}
+    scale = module["scale"].to_torch("scale", outputs=outputs, backward=backward, **options)
+    x = torch.arange(3.0, requires_grad=True)
+    torch.library.opcheck(scale, (x, 2.0))
+    (result := scale(in_=x, lambda_=2.0)).sum().backward()
+    assert (result.tolist(), x.grad.tolist()) == ([0, 2, 4], [2, 2, 2])
+
+
+def test_a_misaligned_view_is_copied_there_and_back(module):
+    seen = []
+
+    def launch(kernel, in_):
+        seen.append(in_.data_ptr() % 16)
+        return kernel[1, 1]
+
+    x = torch.ones(4)
+    module["misalignment"].to_torch("misalignment", outputs={}, launch=launch)(x[1:])
+    assert (seen, x.tolist()) == ([0], [1, 0, 1, 1])
 
 
 def test_a_function_serves_as_backward(module):

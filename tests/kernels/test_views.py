@@ -67,6 +67,23 @@ def test_mistakes_in_an_index_or_a_shape():
         ramp().reshape(5, -1)
 
 
+def test_an_element_acts_as_its_number(device):
+    array = ramp(device)
+    assert (array[5] == 5, array[5] != 5, array[5] == 6, 5 in array) == (True, False, False, True)
+    assert (array[5] == array[5], array[5] == array[6]) == (True, False)
+    assert (bool(array[0]), bool(array[1]), array[7].item()) == (False, True, 7)
+    assert (float(array[-1]), int(array[2])) == (63, 2)
+    assert array in {array} and array != array.copy()
+
+
+def test_a_wrong_dtype_gets_a_cure_that_a_device_array_has(module):
+    array = to_device(np.arange(2.0), "cpu")
+    with pytest.raises(LaunchError, match=r"convert it with \.astype\(np.float32\)"):
+        module["bump"][1, 1](array, 0)
+    module["bump"][1, 1](converted := array.astype(np.float32), 0)
+    assert converted.to_host().tolist() == [100, 1]
+
+
 def test_a_launch_on_a_view_changes_the_array(on_device, device):
     array, host = ramp(device), np.arange(64, dtype=np.float32)
     for row in array.reshape(-1, 8)[2:5]:  # The later launches may take the fast path.

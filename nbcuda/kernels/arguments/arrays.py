@@ -3,6 +3,7 @@
 import functools
 import math
 from dataclasses import dataclass, field
+from numbers import Number
 from typing import Any
 
 import numpy as np
@@ -92,6 +93,27 @@ class DeviceArray:
             raise TypeError("an array with no dimensions has no length")
         return self.shape[0]
 
+    def item(self) -> Any:
+        """Returns the one element of an array such as `total[0]`, as a Python number."""
+        return self.to_host().item()
+
+    def __float__(self) -> float:
+        return float(self.item())
+
+    def __int__(self) -> int:
+        return int(self.item())
+
+    def __bool__(self) -> bool:
+        return bool(len(self) if self.shape else self.item())
+
+    def __eq__(self, other: object) -> bool:
+        """An element, such as `array[0]`, compares its value. Any other array is only itself."""
+        if self.shape or not isinstance(other, Number | np.generic | DeviceArray):
+            return NotImplemented
+        return bool(self.to_host()[()] == other)
+
+    __hash__ = object.__hash__
+
     def __getitem__(self, index: Any) -> "DeviceArray":
         """Returns a view of elements that lie side by side, such as `[10:20]`, or the row `[3]`."""
         first, shape = indexing.selected(self.shape, index)
@@ -131,6 +153,10 @@ class DeviceArray:
         self.device.copy(buffer.address, source, self.nbytes)
         self.device.synchronize()  # Another library's stream would not wait for the copy.
         return DeviceArray(self.device, self.shape, self.dtype, buffer)
+
+    def astype(self, dtype: DTypeLike) -> "DeviceArray":
+        """Returns a converted copy, which goes through the host."""
+        return to_device(self.to_host().astype(dtype), self.device)
 
     def __deepcopy__(self, memo: object) -> "DeviceArray":
         return self.copy()

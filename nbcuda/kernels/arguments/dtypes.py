@@ -5,6 +5,7 @@ import itertools
 import math
 import operator
 import re
+import sys
 from collections.abc import Iterator
 from typing import Any
 
@@ -129,6 +130,12 @@ def same_layout(given: DType, wanted: DType) -> bool:
     )
 
 
+def _conversion(dtype: DType) -> str:
+    """Spells the call that converts an array. A tensor, which has another, is a view by now."""
+    for_tensors = f" (in PyTorch, .to(torch.{dtype}))" * ("torch" in sys.modules)
+    return f".astype({spell(dtype)}){for_tensors}"
+
+
 def check_array(dtype: DType, shape: tuple[int, ...], element: ast.Type, what: str) -> None:
     """Raises unless an array suits a pointer to `element`. `what` is like "`x` (float*)"."""
     wanted = dtype_of(element)
@@ -149,7 +156,7 @@ def check_array(dtype: DType, shape: tuple[int, ...], element: ast.Type, what: s
     runs = _layout(wanted)
     is_uniform = len(runs) == 1 and runs[0][1].itemsize * runs[0][2] == wanted.itemsize
     if is_character(element) and dtype.itemsize > 1:
-        values = "" if dtype.names else f"convert its values with .astype({spell(wanted)}), or "
+        values = "" if dtype.names else f"convert its values with {_conversion(wanted)}, or "
         raise LaunchError(
             f"{what} needs an array of {wanted}, but this one is {dtype}; "
             f"{values}pass its bytes with .view({spell(wanted)})"
@@ -165,7 +172,7 @@ def check_array(dtype: DType, shape: tuple[int, ...], element: ast.Type, what: s
             number = np.dtype(f"c{wanted.itemsize}")
         raise LaunchError(
             f"{what} needs an array of {number}, but this one is {dtype}; "
-            f"convert it with .astype({spell(number)})"
+            f"convert it with {_conversion(number)}"
         )
     # A row of floats may also be read as several float2 or float4.
     trailing = set(itertools.accumulate(reversed(shape), operator.mul))

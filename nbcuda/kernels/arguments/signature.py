@@ -12,7 +12,7 @@ from nbcuda.engine import ptx
 from nbcuda.engine.layout import pack
 from nbcuda.kernels.arguments.omissions import is_of_its_kind, omitted
 from nbcuda.kernels.arguments.values import Packed
-from nbcuda.kernels.names import KernelName
+from nbcuda.kernels.names import KernelName, by_python_name
 
 
 @dataclass(frozen=True)
@@ -63,13 +63,15 @@ class Signature:
         if len(args) == len(self.params) and not keywords:
             return args
         names = [param.name for param in self.params]
-        values = dict(zip(names, args, strict=False))
-        for keyword in keywords:
-            if keyword in values or keyword not in names:
-                problem = "is given twice" if keyword in values else "is not a parameter"
+        values, spelt = dict(zip(names, args, strict=False)), by_python_name(names)
+        for keyword, value in keywords.items():
+            if keyword not in spelt or spelt[keyword] in values:
+                problem = "is given twice" if keyword in spelt else "is not a parameter"
                 raise LaunchError(f"`{keyword}` {problem} of {self}")
+            values[spelt[keyword]] = value
         defaults, count = _defaults(self.params), len(args) + len(keywords)
-        unnamed = [param for param in self.params if param.name not in keywords]
+        named = {spelt[keyword] for keyword in keywords}
+        unnamed = [param for param in self.params if param.name not in named]
         required = [param for param in unnamed if param.name not in defaults]
         if len(args) > len(names):
             raise self._wrong_count(count, None)
@@ -81,7 +83,7 @@ class Signature:
         is_shifted = len(args) < len(unnamed) and not all(map(is_of_its_kind, args, unnamed))
         if is_shifted and (missing := omitted(args, unnamed[: len(args) + 1])):
             raise self._wrong_count(count, missing)
-        values = defaults | values | dict(keywords)
+        values = defaults | values
         return tuple(values[name] for name in names)
 
     def _wrong_count(self, count: int, missing: str | None) -> LaunchError:

@@ -12,6 +12,7 @@ from nbcuda.ast.types import innermost
 from nbcuda.diagnostics import LaunchError
 from nbcuda.engine.passes.mod_ref import mod_ref
 from nbcuda.kernels.base import BaseKernel
+from nbcuda.kernels.names import by_python_name, python_name
 
 Values = Mapping[str, Any]
 _SCALAR_TYPES = {"bool": "bool", "signed": "SymInt", "unsigned": "SymInt", "float": "float"}
@@ -22,7 +23,7 @@ class Rule:
     """A function of the user's, with the names of the values that it asks for."""
 
     function: Callable[..., Any]
-    names: tuple[str, ...]
+    names: Mapping[str, str]  # This has the function's own spelling of each, such as `in_`.
 
     @classmethod
     def of(cls, option: str, function: Any, known: Collection[str]) -> "Rule":
@@ -33,13 +34,15 @@ class Rule:
                 f"{option} must be a function whose parameters name what it needs, not {function!r}"
             ) from None
         if any(param.kind is param.VAR_KEYWORD for param in params):
-            return cls(function, tuple(known))
-        needed = (param.name for param in params if param.default is param.empty)
-        check_names(option, needed, known)
-        return cls(function, tuple(param.name for param in params if param.name in known))
+            return cls(function, {name: name for name in known})
+        spelt = by_python_name(known)
+        check_names(
+            option, (spelt.get(p.name, p.name) for p in params if p.default is p.empty), known
+        )
+        return cls(function, {spelt[p.name]: p.name for p in params if p.name in spelt})
 
     def __call__(self, values: Values) -> Any:
-        return self.function(**{name: values[name] for name in self.names})
+        return self.function(**{own: values[name] for name, own in self.names.items()})
 
 
 def check_names(option: str, names: Any, known: Collection[str]) -> None:
@@ -93,7 +96,7 @@ class Definition:
     def schema(self) -> str:
         """The operator's type as PyTorch spells it, such as `(Tensor x, float eps) -> Tensor`."""
         marks = {name: f"(a{n}!)" for n, name in enumerate(self.mutated)}
-        inputs = (f"{type}{marks.get(name, '')} {name}" for name, type in self.inputs.items())
+        inputs = (f"{type}{marks.get(n, '')} {python_name(n)}" for n, type in self.inputs.items())
         return f"({', '.join(inputs)}) -> ({', '.join(['Tensor'] * len(self.outputs))})"
 
 
@@ -104,7 +107,7 @@ def _qualified(name: str) -> str:
 
 
 def _constant(value: Any) -> Rule:
-    return Rule(lambda: value, ())
+    return Rule(lambda: value, {})
 
 
 def _schema_type(name: str, type: ast.Type) -> str:

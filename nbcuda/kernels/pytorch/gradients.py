@@ -84,4 +84,4 @@ def _from_operator(operator: Any, forward: Definition, known: list[str]) -> Rule
         pairs = zip(own.outputs, result if len(own.outputs) > 1 else [result], strict=True)
         return {name.removeprefix(_GRADIENT): gradient for name, gradient in pairs}
 
-    return Rule(gradients_by_input, tuple(own.inputs))
+    return Rule(gradients_by_input, {name: name for name in own.inputs})

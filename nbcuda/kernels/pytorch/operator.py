@@ -10,9 +10,12 @@ import torch
 from nbcuda.devices import get_device
 from nbcuda.diagnostics import LaunchError
 from nbcuda.kernels.base import BaseKernel, BaseLaunch
+from nbcuda.kernels.names import python_name
 from nbcuda.kernels.pytorch.definition import Definition, Values
 from nbcuda.kernels.pytorch.gradients import Gradients, definitions
 from nbcuda.kernels.variants import Recipe
+
+_WIDEST_ACCESS = 16
 
 
 def register(kernel: BaseKernel, definition: Definition, backward: Any) -> Any:
@@ -21,7 +24,7 @@ def register(kernel: BaseKernel, definition: Definition, backward: Any) -> Any:
     operator = torch.library.custom_op(
         definition.name,
         implementation.run,
-        mutates_args=definition.mutated,
+        mutates_args=list(map(python_name, definition.mutated)),
         device_types=("cpu", "cuda"),
         schema=definition.schema,
         tags=(torch.Tag.cudagraph_unsafe,),  # A launch from nbcuda cannot be captured.
@@ -45,14 +48,15 @@ class _Implementation:
         return self._result(self._values(inputs))
 
     def run(self, *inputs: Any) -> Any:
-        definition, values = self._definition, self._values(inputs)
+        definition, values = self._definition, self._values(list(map(_aligned, inputs)))
         given = dict(zip(definition.inputs, inputs, strict=True))
         self._check_outputs(values, inputs)
         written = [values[name] for name in (*definition.outputs, *definition.mutated)]
         if any(tensor.numel() for tensor in written):
             self._launch(values, written[0].device)
-        for name in (name for name in definition.mutated if not given[name].is_contiguous()):
-            given[name].copy_(values[name])
+        for name in definition.mutated:
+            if values[name].data_ptr() != given[name].data_ptr():
+                given[name].copy_(values[name])
         return self._result(values)
 
     def _values(self, inputs: Sequence[Any]) -> dict[str, Any]:
@@ -111,6 +115,12 @@ class _Implementation:
     def _result(self, values: Values) -> Any:
         outputs = tuple(values[name] for name in self._definition.outputs)
         return outputs[0] if len(outputs) == 1 else outputs or None
+
+
+def _aligned(value: Any) -> Any:
+    """Copies a view such as `x[1:]`, on which a GPU would fault if a kernel loaded a `float4`."""
+    is_skewed = torch.is_tensor(value) and value.data_ptr() % _WIDEST_ACCESS
+    return value.detach().clone(memory_format=torch.contiguous_format) if is_skewed else value
 
 
 def _plain(value: Any) -> Any:

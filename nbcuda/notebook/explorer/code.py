@@ -1,7 +1,6 @@
 """The explorer's launch as Python, with the expressions that the user passed to `explore`."""
 
 import ast
-import keyword
 import linecache
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -13,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from nbcuda.hardware import LaunchConfig
-from nbcuda.kernels.names import KernelName
+from nbcuda.kernels.names import KernelName, python_name
 from nbcuda.tuning import Setting
 
 
@@ -69,10 +68,10 @@ class CallSite:
         for name, value in values.items():
             if isinstance(value, Real | None):
                 texts[name] = _literal(value)
-            elif node := positional.get(name, nodes.get(name)):
+            elif node := positional.get(name) or nodes.get(name) or nodes.get(python_name(name)):
                 texts[name] = ast.unparse(node)
             else:
-                texts[name] = self._variable(value) or name + "_" * keyword.iskeyword(name)
+                texts[name] = self._variable(value) or python_name(name)
         return texts
 
     def _kernel(self, kernel: Any, node: ast.expr | None) -> str:

@@ -1,7 +1,6 @@
 """A cell's kernels as Python variables, and what becomes of the ones that they replace."""
 
 import builtins
-import keyword
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -10,6 +9,7 @@ from weakref import WeakKeyDictionary, WeakSet
 from nbcuda.diagnostics import Diagnostic, Source
 from nbcuda.kernels import Kernel, KernelFamily, Module
 from nbcuda.kernels.module_state import Staleness
+from nbcuda.kernels.names import python_name
 
 _Key = tuple[str, str]  # A key is "cell" and an id, or else "module" or "kernel" and a name.
 
@@ -50,11 +50,11 @@ class Cells:
                 staleness.mark(f"{name} has changed since {source.name}; run that cell again")
 
     def _holders(self, names: Iterable[str]) -> list[Staleness]:
-        values = (self._variables.get(_python_name(name)) for name in names)
+        values = (self._variables.get(python_name(name)) for name in names)
         return [v.staleness for v in values if isinstance(v, Kernel | KernelFamily | Module)]
 
     def _bind(self, name: str, module: Module) -> Iterator[Diagnostic]:
-        variable = _python_name(name)
+        variable = python_name(name)
         if variable != name:
             yield _note(f"`{name}` cannot be a Python name, so the kernel is called `{variable}`")
         if variable in self._variables:
@@ -71,10 +71,6 @@ def _keys(cell_id: str | None, kernels: Iterable[str], module: str | None) -> li
     if cell_id:
         return [("cell", cell_id)]
     return [("module", module)] if module else [("kernel", name) for name in kernels]
-
-
-def _python_name(name: str) -> str:
-    return name.replace("$", "_") + "_" * keyword.iskeyword(name)
 
 
 def _note(message: str, help: str | None = None) -> Diagnostic:

@@ -13,6 +13,7 @@ from nbcuda.diagnostics import LaunchError
 from nbcuda.hardware import MAX_THREADS_PER_BLOCK, WARP_SIZE, Block, Grid, whole_number
 from nbcuda.kernels import Kernel
 from nbcuda.kernels.defines import Value, plain
+from nbcuda.kernels.names import by_python_name, python_name
 from nbcuda.tuning.problems.trials import Setting
 
 MOST_SETTINGS = 100_000
@@ -26,14 +27,15 @@ def call(option: Any, values: Mapping[str, Any]) -> Any:
     params = _parameters(option)
     if any(param.kind is param.VAR_KEYWORD for param in params):
         return option(**values)
-    unknown = [p.name for p in params if p.name not in values and p.default is p.empty]
+    spelt = by_python_name(values)
+    unknown = [p.name for p in params if p.name not in spelt and p.default is p.empty]
     if unknown and len(params) == 1 and "block" in values and not unknown[0].isupper():
         # One unknown name means the block, as in `lambda b: 4 * b.size`.
         return option(values["block"])
     if unknown:
-        known = ", ".join(values) or "nothing"
+        known = ", ".join(map(python_name, values)) or "nothing"
         raise LaunchError(f"a function asks for `{unknown[0]}`, but it can ask for {known}")
-    return option(**{param.name: values[param.name] for param in params if param.name in values})
+    return option(**{p.name: values[spelt[p.name]] for p in params if p.name in spelt})
 
 
 @functools.lru_cache(32)

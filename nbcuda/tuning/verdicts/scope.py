@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from nbcuda.hardware import Grid
+from nbcuda.kernels.names import by_python_name
 from nbcuda.tools.profiler.observation import Observation
 from nbcuda.tools.run import ChosenBlocks
 from nbcuda.tuning.problems.checks import Expectation, is_verdict
@@ -98,7 +99,7 @@ def _expected_arrays(
     expected, arguments = runner.problem.expected, runner.arguments
     if callable(expected):
         inputs = {name: value for name, value in arguments.items() if name not in outputs}
-        if not inspect.signature(expected).parameters.keys() <= inputs.keys():
+        if not inspect.signature(expected).parameters.keys() <= by_python_name(inputs).keys():
             return None
         if is_verdict(expected := call(expected, inputs)):
             return None
