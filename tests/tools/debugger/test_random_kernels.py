@@ -153,8 +153,13 @@ def check(seed):
     compared = 0
     for site, (text, known) in enumerate(lines):
         line = site + 1 + PRELUDE.count("\n")
-        if known and not counts[site].any() and not recording.recorded.build.lines.get((1, line)):
+        has_no_code = known and not recording.recorded.build.lines.get((1, line))
+        if has_no_code and not counts[site].any():
             continue  # nvcc makes no code for a branch that it can see is never taken.
+        if has_no_code and text.endswith(("break;", "continue;")):  # Its condition is a constant.
+            with pytest.raises(nbcuda.LaunchError, match=f"line {line} has no code"):
+                recorded(recording, next(iter(known)), line, 1)
+            continue
         for (column, name), hit in ((c, h) for c in enumerate(known) for h in range(HITS)):
             values, comes = recorded(recording, name, line, hit + 1), counts[site] > hit
             assert values.dtype == known[name]
