@@ -24,6 +24,8 @@ CRASH = "tests/cuda/test_crashes.py::test_a_crash_has_its_cause_and_its_line"
 LEFT_OUT = (
     # libasan reserves terabytes for its shadow memory, so it cannot start under `ulimit -v`.
     "tests/engine/test_address_limit.py",
+    # These tests run nvcc themselves, which crashes with libasan, and use no native library.
+    "tests/cuda/test_fatbin.py",
     # These programs misuse the heap on purpose, and their tests expect glibc's allocator.
     *(f"{CRASH}[{x}-" for x in ("far", "too_much", "overrun", "not_allocated")),
     *(f"{CRASH}[{x}-" for x in ("freed_twice", "large_freed_twice")),
@@ -33,6 +35,7 @@ ASAN_OPTIONS = (
     "detect_stack_use_after_return=0",  # Two warp splits would share their fake frames.
     "allocator_may_return_null=1",  # Some tests ask for more memory than there is.
     "alloc_dealloc_mismatch=0",  # Uninstrumented libraries, such as libclang, have their own `new`.
+    "verify_asan_link_order=0",  # A shell, which may run nvcc, starts programs with no preload.
     "use_sigaltstack=0",  # libclang and the crash handler set up signal stacks of their own.
 )
 

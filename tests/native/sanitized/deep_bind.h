@@ -1,4 +1,4 @@
-// Turns off RTLD_DEEPBIND, which AddressSanitizer refuses, for the dlopen of NVIDIA's libcudart.
+// Turns off RTLD_DEEPBIND, which AddressSanitizer refuses, for the dlopen of NVIDIA's libcurand.
 #include <dlfcn.h>
 #undef RTLD_DEEPBIND
 #define RTLD_DEEPBIND 0

@@ -8,8 +8,9 @@ COMPILERS = ("nvcc", "ptxas", "nvdisasm", "/bin/sh")  # The shell runs nvcc's st
 
 def drop_preload(event, arguments):
     if event == "subprocess.Popen":
-        program, _, _, environment = arguments
-        if environment and os.fsdecode(program).endswith(COMPILERS):
+        program, words, _, environment = arguments
+        runs_nvrtc = any(os.fsdecode(word).endswith("nvrtc/compiling.py") for word in words)
+        if environment and (runs_nvrtc or os.fsdecode(program).endswith(COMPILERS)):
             environment.pop("LD_PRELOAD", None)
 
 
